@@ -1,0 +1,1 @@
+"""Side-by-side timings against peers. Run each with `python -m benchmarks.NAME`."""

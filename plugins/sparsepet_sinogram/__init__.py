@@ -1,0 +1,1 @@
+"""The sparse-sinogram plugin: restoration of sinograms with missing detectors, then OSEM."""

@@ -1,0 +1,1 @@
+"""Simulated studies sent through a node on loopback."""

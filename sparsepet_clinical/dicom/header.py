@@ -1,0 +1,54 @@
+"""What is known of a series from its headers alone. Roles are matched on this."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+
+class SeriesKind(StrEnum):
+    """What a series holds."""
+
+    RAW_EMISSION = "raw-emission"
+    PET = "pet"
+    PET_UNCORRECTED = "pet-uncorrected"
+    ATTENUATION_MAP = "attenuation-map"
+    T1 = "t1"
+    FA = "fa"
+    MD = "md"
+    DWI = "dwi"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Patient:
+    """A patient is an ID with its issuer. No field appears in the repr, so none can reach a log."""
+
+    id: str = field(default="", repr=False)
+    issuer: str = field(default="", repr=False)
+    name: str = field(default="", repr=False)
+    birth_date: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesHeader:
+    """One DICOM series, or one set of raw files on disk (whose UIDs and patient are blank)."""
+
+    kind: SeriesKind
+    files: tuple[Path, ...]
+    modality: str
+    description: str = ""
+    patient: Patient = Patient()
+    study_uid: str = ""
+    series_uid: str = ""
+    frame_of_reference_uid: str = ""
+    scanner: str = ""
+    """Tells one machine from another: manufacturer, model and serial number."""
+    acquired: datetime | None = None
+    n_expected: int | None = None
+    """How many instances make the series complete, where its headers say."""
+    tracer: str = ""
+    learned: bool = False
+    """Made by one of our models, and so never an input."""
+    problem: str | None = None
+    """Why the series cannot be loaded, where its headers already show it."""

@@ -1,0 +1,32 @@
+"""A 3D image with its place in the patient and its units."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Units(StrEnum):
+    """What a voxel's value means."""
+
+    BQ_PER_ML = "Bq/ml"
+    SUV_BW = "SUVbw"
+    PROPORTIONAL_COUNTS = "proportional to counts"
+    FRACTION = "fraction"
+    MM2_PER_S = "mm2/s"
+    ARBITRARY = "arbitrary"
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """`values` is (slice, row, column); `affine` is 4 x 4 and takes (column, row, slice, 1) to LPS mm."""
+
+    values: NDArray[np.float32]
+    affine: NDArray[np.float64]
+    units: Units
+
+    @property
+    def spacing_mm(self) -> NDArray[np.float64]:
+        """The voxel's size in the order of `values`: (slice, row, column)."""
+        return np.linalg.norm(self.affine[:3, 2::-1], axis=0)

@@ -1,0 +1,1 @@
+"""Match, load, run, gate and publish."""

@@ -1,0 +1,26 @@
+"""The plugin contract. Plugins import from here and from `sparsepet_clinical.api`, and nowhere else."""
+
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.plugin.contract import CONTRACT_VERSION, Hook, Plugin, Progress, Role, Scope, Settings
+from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
+from sparsepet_clinical.qa.metric import Limits, Metric
+
+__all__ = [
+    "CONTRACT_VERSION",
+    "Hook",
+    "Image",
+    "Input",
+    "InputError",
+    "Limits",
+    "Metric",
+    "Plugin",
+    "Progress",
+    "Purpose",
+    "Result",
+    "Role",
+    "Scope",
+    "SeriesHeader",
+    "SeriesKind",
+    "Settings",
+]

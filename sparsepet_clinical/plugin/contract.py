@@ -1,0 +1,83 @@
+"""What a plugin declares. A declaration is light: its hooks are imported only when called."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from sparsepet_clinical.dicom.header import SeriesHeader
+
+CONTRACT_VERSION = 1
+
+
+class Settings(BaseModel):
+    """Base of a hook's settings. Validation and help come from the fields and their descriptions."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Progress(Protocol):
+    """Told that `done` of `total` steps of the named stage are finished."""
+
+    def __call__(self, stage: str, done: int, total: int, /) -> None: ...
+
+
+class Scope(StrEnum):
+    """Where a role's series is looked for."""
+
+    STUDY = "study"
+    SCANNER = "scanner"
+    """That scanner's latest series before the scan. It lends no identity to the output."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """One input. `objection` gives the reason for turning a series down, or None to take it."""
+
+    name: str
+    objection: Callable[[SeriesHeader], str | None]
+    required: bool = True
+    scope: Scope = Scope.STUDY
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A function named as `module:function`, and the class of the settings that it takes."""
+
+    target: str
+    settings: type[Settings] = Settings
+
+    def __call__(self, *arguments: Any) -> Any:
+        return resolve_name(self.target)(*arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    """The object that an entry point in the group `sparsepet_clinical.plugins` names.
+
+    The first role is the primary one: each series that it takes makes a job, and lends it its identity.
+
+    - `run(inputs: Mapping[str, Input], settings, progress) -> Result`
+    - `simulate`, `train` and `evaluate(inputs: Sequence[Path], out: Path, settings, progress) -> str`
+    - `export_onnx(checkpoint: Path, out: Path) -> str`
+
+    The text that a hook returns is shown to the user. A checkpoint is a folder whose `checkpoint.json` names
+    its plugin under the key `plugin`.
+    """
+
+    name: str
+    version: str
+    contract_version: int
+    summary: str
+    roles: tuple[Role, ...]
+    run: Hook
+    depends_on: Callable[[Any], Sequence[Path]] = lambda settings: ()
+    """Given `run`'s settings, the files and folders (the model, a mask) whose contents join the job's key."""
+    simulate: Hook | None = None
+    train: Hook | None = None
+    export_onnx: Hook | None = None
+    evaluate: Hook | None = None

@@ -1,0 +1,1 @@
+"""Scanners, detector layouts, projection and reconstruction."""
