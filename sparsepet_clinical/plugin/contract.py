@@ -64,6 +64,7 @@ class Plugin:
     - `run(inputs: Mapping[str, Input], settings, progress) -> Result`
     - `simulate`, `train` and `evaluate(inputs: Sequence[Path], out: Path, settings, progress) -> str`
     - `export_onnx(checkpoint: Path, out: Path) -> str`
+    - `example(full: bool, progress) -> Mapping[SeriesKind, Acquisition | Volume]`, the study that `demo` sends
 
     The text that a hook returns is shown to the user. A checkpoint is a folder whose `checkpoint.json` names
     its plugin under the key `plugin`.
@@ -81,3 +82,4 @@ class Plugin:
     train: Hook | None = None
     export_onnx: Hook | None = None
     evaluate: Hook | None = None
+    example: Hook | None = None

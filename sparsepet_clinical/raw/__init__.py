@@ -1,1 +1,1 @@
-"""Raw PET formats, read into and written from an ."""
+"""Raw PET formats, read into and written from an `Acquisition`."""
