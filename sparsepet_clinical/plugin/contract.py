@@ -1,5 +1,6 @@
 """What a plugin declares. A declaration is light: its hooks are imported only when called."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +13,8 @@ from pydantic import BaseModel, ConfigDict
 from sparsepet_clinical.dicom.header import SeriesHeader
 
 CONTRACT_VERSION = 1
+PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
+"""The names of plugins and images, which become parts of paths."""
 
 
 class Settings(BaseModel):

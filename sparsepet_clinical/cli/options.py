@@ -1,0 +1,28 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sparsepet_clinical.errors import InputError
+
+OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+NodeArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The node's folder.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting; `plugins` lists them. May be repeated."),
+]
+
+
+def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
+    """The values of `--set`, by key."""
+    values: dict[str, str] = {}
+    for assignment in assignments or ():
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        if values.setdefault(key, value) != value:
+            raise InputError(f"--set gives {key} twice, as {values[key]!r} and {value!r}.")
+    return values
