@@ -1,4 +1,15 @@
+from .dicom.diffusion import DiffusionMaps as DiffusionMaps
+from .dicom.diffusion import fit_diffusion as fit_diffusion
+from .dicom.header import SeriesHeader as SeriesHeader
+from .dicom.header import SeriesKind as SeriesKind
+from .dicom.provenance import read_provenance as read_provenance
+from .dicom.read import read_suv as read_suv
+from .dicom.read import read_volume as read_volume
+from .dicom.read import suv_scale as suv_scale
+from .dicom.scan import scan as scan
 from .errors import InputError as InputError
+from .imaging.nifti import read_nifti as read_nifti
+from .imaging.nifti import write_nifti as write_nifti
 from .imaging.volume import Units as Units
 from .imaging.volume import Volume as Volume
 from .models.manifest import SHIPPED_MODELS as SHIPPED_MODELS

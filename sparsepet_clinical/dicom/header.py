@@ -50,5 +50,11 @@ class SeriesHeader:
     tracer: str = ""
     learned: bool = False
     """Made by one of our models, and so never an input."""
+    made_by: str = ""
+    """The plugin of ours that made it, if one did."""
+    synthetic: bool = False
+    n_volumes: int = 1
+    """More than one for a dynamic, gated, multi-echo or diffusion series."""
+    series_number: int | None = None
     problem: str | None = None
     """Why the series cannot be loaded, where its headers already show it."""

@@ -1,0 +1,168 @@
+"""One pass over a DICOM file that leaves every value as bytes.
+
+pydicom builds an object for each element and accepts a file that stops early. Series are read through this
+walk, which is several times faster and says where a file is cut short. The encoding is PS3.5 section 7.
+"""
+
+import mmap
+import struct
+import zlib
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Values: TypeAlias = "dict[int, bytes | list[Values]]"
+Buffer: TypeAlias = bytes | mmap.mmap
+
+PIXEL_DATA = 0x7FE00010
+MAX_INFLATED_BYTES = 2**31
+
+_TRANSFER_SYNTAX = 0x00020010
+_DEFLATED = "1.2.840.10008.1.2.1.99"
+_BIG_ENDIAN = "1.2.840.10008.1.2.2"
+_ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_BULK_BYTES = 2**16
+_LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
+_SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
+_LAYOUTS = {
+    order: [struct.Struct(order + form).unpack_from for form in ("HHL", "HH2sH", "L")] for order in "<>"
+}
+
+
+class DamageError(Exception):
+    """The bytes stop early or are not data elements."""
+
+
+@dataclass(slots=True)
+class Parsed:
+    """What could be read of a file. `n_pixel_bytes` is None where the pixels are absent or compressed."""
+
+    values: Values
+    transfer_syntax: str = ""
+    byte_order: str = "<"
+    n_pixel_bytes: int | None = None
+    damage: str | None = None
+
+
+def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
+    """Walk a file, or return None if it is not DICOM. Large private values are skipped."""
+    labelled = data[128:132] == b"DICM"
+    if not labelled and data[:2] not in (b"\x02\x00", b"\x08\x00"):
+        return None
+    parsed = Parsed({})
+    try:
+        position = _Walk(data, "<").elements(parsed.values, 132 if labelled else 0, len(data), only_meta=True)
+        syntax = parsed.values.get(_TRANSFER_SYNTAX)
+        parsed.transfer_syntax = syntax.decode("latin-1").strip("\0 ") if isinstance(syntax, bytes) else ""
+        if parsed.transfer_syntax == _DEFLATED:
+            data, position = _inflate(data[position:]), 0
+        parsed.byte_order = ">" if parsed.transfer_syntax == _BIG_ENDIAN else "<"
+        walk = _Walk(data, parsed.byte_order, pixels)
+        walk.elements(parsed.values, position, len(data), outermost=True)
+        parsed.n_pixel_bytes = walk.n_pixel_bytes
+    except (DamageError, zlib.error, RecursionError) as error:
+        parsed.damage = f"is truncated or damaged ({error})"
+    except struct.error:
+        parsed.damage = "is truncated (it ends inside an element's header)"
+    # Without the preamble, only a series UID tells a bare data set from any other binary file.
+    return parsed if labelled or 0x0020000E in parsed.values else None
+
+
+def parse_items(data: bytes, byte_order: str) -> list[Values]:
+    """The items of a sequence of defined length, which `parse` leaves as bytes. Damage gives none."""
+    items: list[Values] = []
+    try:
+        _Walk(data, byte_order).items(items, 0, len(data))
+    except (DamageError, struct.error, RecursionError):
+        return []
+    return items
+
+
+def _inflate(data: bytes) -> bytes:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    inflated = inflater.decompress(data, MAX_INFLATED_BYTES)
+    if len(inflated) == MAX_INFLATED_BYTES:
+        raise DamageError(f"it inflates past the limit of {MAX_INFLATED_BYTES:,} bytes")
+    return inflated
+
+
+class _Walk:
+    def __init__(self, data: Buffer, byte_order: str, pixels: bool = False) -> None:
+        self.data = data
+        self.pixels = pixels
+        self.n_pixel_bytes: int | None = None
+        self.implicit, self.explicit, self.long_length = _LAYOUTS[byte_order]
+
+    def elements(
+        self, values: Values, position: int, end: int, *, only_meta: bool = False, outermost: bool = False
+    ) -> int:
+        """Fill `values` up to `end` or the item's delimiter, and return the position after it."""
+        data, implicit, explicit = self.data, self.implicit, self.explicit
+        # The bytes decide, since a UN sequence is implicit inside an explicit file.
+        vr = data[position + 4 : position + 6]
+        is_explicit = vr in _SHORT_VRS or vr in _LONG_VRS
+        while position < end:
+            if is_explicit:
+                group, element, vr, length = explicit(data, position)
+                if vr in _LONG_VRS:
+                    (length,) = self.long_length(data, position + 8)
+                    start = position + 12
+                else:
+                    start = position + 8
+            else:
+                group, element, length = implicit(data, position)
+                start = position + 8
+            if only_meta and group != 2:
+                return position
+            tag = group << 16 | element
+            position = start + length
+            if group < 0x7FE0 and length < _BULK_BYTES and position <= end:
+                values[tag] = data[start:position]
+            elif tag == _ITEM_END and not outermost:
+                return start
+            elif length == _UNDEFINED_LENGTH and tag != PIXEL_DATA:
+                values[tag] = items = []
+                position = self.items(items, start, None)
+            else:
+                position = self._large(values, tag, start, length, end, outermost)
+                if outermost and tag == PIXEL_DATA:
+                    break
+        return position
+
+    def items(self, items: list[Values], position: int, end: int | None) -> int:
+        """Fill `items` up to `end`, or up to the sequence's delimiter where `end` is None."""
+        while end is None or position < end:
+            tag, length = self._item_header(position)
+            position += 8
+            if tag == _SEQUENCE_END:
+                break
+            items.append(values := {})
+            stop = len(self.data) if length == _UNDEFINED_LENGTH else position + length
+            position = self.elements(values, position, min(stop, len(self.data)))
+        return position
+
+    def _item_header(self, position: int) -> tuple[int, int]:
+        group, element, length = self.implicit(self.data, position)
+        tag = group << 16 | element
+        if tag not in (_ITEM, _SEQUENCE_END):
+            raise DamageError(f"byte {position:,} should begin an item")
+        return tag, length
+
+    def _large(self, values: Values, tag: int, start: int, length: int, end: int, outermost: bool) -> int:
+        if length == _UNDEFINED_LENGTH:
+            position, fragment = start, _ITEM
+            while fragment == _ITEM:
+                fragment, length = self._item_header(position)
+                position += 8 + length
+                if position > end:
+                    raise DamageError(f"its compressed pixels lack {position - end:,} bytes or more")
+            values[tag] = b""
+            return position
+        if start + length > end:
+            what = "its pixel data" if tag == PIXEL_DATA else f"element ({tag >> 16:04X},{tag & 0xFFFF:04X})"
+            raise DamageError(f"{what} holds {max(end - start, 0):,} of {length:,} bytes")
+        if tag == PIXEL_DATA and outermost:
+            self.n_pixel_bytes = length
+        wanted = self.pixels if tag == PIXEL_DATA else not (tag >> 16) & 1
+        values[tag] = self.data[start : start + length] if wanted else b""
+        return start + length

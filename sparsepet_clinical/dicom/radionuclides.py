@@ -1,0 +1,54 @@
+"""Positron emitters: their half-lives (NNDC) and their codes (PS3.16 CID 4020)."""
+
+import re
+from dataclasses import dataclass
+
+from sparsepet_clinical.dicom.elements import Elements
+
+
+@dataclass(frozen=True)
+class Radionuclide:
+    symbol: str
+    element: str
+    mass_number: int
+    half_life_s: float
+    snomed_ct: str
+    snomed_rt: str
+
+    @property
+    def meaning(self) -> str:
+        return f"^{self.mass_number}^{self.element}"
+
+
+RADIONUCLIDES = (
+    Radionuclide("C", "Carbon", 11, 1221.8, "40565003", "C-105A1"),
+    Radionuclide("N", "Nitrogen", 13, 597.9, "21576001", "C-107A1"),
+    Radionuclide("O", "Oxygen", 15, 122.24, "129504001", "C-B1038"),
+    Radionuclide("F", "Fluorine", 18, 6586.2, "77004003", "C-111A1"),
+    Radionuclide("Na", "Sodium", 22, 8.2105e7, "71633006", "C-155A1"),
+    Radionuclide("Cu", "Copper", 64, 45723.6, "3932008", "C-127A2"),
+    Radionuclide("Ga", "Gallium", 68, 4062.6, "35337001", "C-131A3"),
+    Radionuclide("Ge", "Germanium", 68, 2.3408e7, "53315004", "C-128A2"),
+    Radionuclide("Rb", "Rubidium", 82, 75.45, "79197006", "C-159A2"),
+    Radionuclide("Y", "Yttrium", 90, 230580.0, "14691008", "C-162A7"),
+    Radionuclide("Zr", "Zirconium", 89, 282276.0, "63360001", "C-168A4"),
+    Radionuclide("I", "Iodine", 124, 360806.0, "40937006", "C-114A5"),
+)
+
+
+def radionuclide_named(name: str) -> Radionuclide | None:
+    """By any usual spelling: F-18, 18F, ^18^Fluorine."""
+    letters, digits = re.sub(r"[^a-z]", "", name.lower()), re.sub(r"\D", "", name)
+    for nuclide in RADIONUCLIDES:
+        if digits == str(nuclide.mass_number) and letters in (
+            nuclide.symbol.lower(),
+            nuclide.element.lower(),
+        ):
+            return nuclide
+    return None
+
+
+def radionuclide_of(radiopharmaceutical: Elements) -> Radionuclide | None:
+    code = radiopharmaceutical.item("RadionuclideCodeSequence")
+    coded = (item for item in RADIONUCLIDES if code.text("CodeValue") in (item.snomed_ct, item.snomed_rt))
+    return next(coded, None) or radionuclide_named(code.text("CodeMeaning"))

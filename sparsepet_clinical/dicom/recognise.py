@@ -1,0 +1,113 @@
+"""What an image shows, from its header. Coded attributes decide; the description is the last resort."""
+
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from sparsepet_clinical.dicom.elements import Elements, Private
+from sparsepet_clinical.dicom.header import SeriesKind
+from sparsepet_clinical.dicom.pet_attributes import corrections_of, units_of
+from sparsepet_clinical.imaging.tensor import MAX_UNWEIGHTED_B
+
+Overrides = Mapping[str, SeriesKind]
+"""A site's own series descriptions: patterns with * and ?, in any case. The first that fits wins."""
+
+_SIEMENS_B_VALUE = Private(0x0019100C, "IS", "SIEMENS MR HEADER")
+_SIEMENS_DIRECTIONALITY = Private(0x0019100D, "CS", "SIEMENS MR HEADER")
+_GE_B_VALUE = Private(0x00431039, "IS", "GEMS_PARM_01")
+_GE_GRADIENT = [Private(tag, "DS", "GEMS_ACQU_01") for tag in (0x001910BB, 0x001910BC, 0x001910BD)]
+_PHILIPS_B_VALUE = Private(0x20011003, "FL", "Philips Imaging DD 001")
+_PHILIPS_DIRECTION = Private(0x20011004, "CS", "Philips Imaging DD 001")
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z0-9])")
+
+
+_ATTENUATION = _words(r"m?u ?map\w*|µ ?map|attenuation map|pseudo ?ct")
+_UNCORRECTED = _words(r"nac|no ?ac|non ?ac|uncorrected")
+_NEVER = _words(
+    r"\w*locali[sz]er\w*|\w*scout\w*|survey|loc|3 ?pl(ane)?|mip|screen ?save|col(ou?r(ed)?)? ?fa|colou?r\w*|"
+    r"e ?adc|exp(onential)?|\w*tracew?|t1 ?map|t1 ?rho|molli|b1 ?map|field ?map|sub"
+)
+_FA = _words(r"fa(?! ?\d)|fractional aniso\w*")
+_MD = _words(r"d?adc|md|avdc|average dc|mean diffusivity|apparent diffusion coefficient")
+_T1 = _words(r"[se]?(3d)?t1(w|3d)?|mp ?rage|bravo|f?spgr")
+_NOT_T1 = _words(r"t2\w*|pdw?|tof|mra|angio\w*|swi|mrac|ute|zte|stir|asl|inv[12]")
+_NEVER_TYPES = frozenset(
+    {"LOCALIZER", "PROJECTION IMAGE", "MIP", "SCREEN SAVE", "TRACEW", "TRACE", "ISOTROPIC", "DIFFUSION_ISO"}
+    | {"COLFA", "EADC", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "P", "PHASE", "T1 MAP", "T1_MAP", "SUB"}
+)
+
+
+def overridden(description: str, overrides: Overrides) -> SeriesKind | None:
+    """The kind that the site gives this description, if any."""
+    for pattern, kind in overrides.items():
+        if fnmatchcase(description.casefold(), pattern.casefold().replace("[", "[[]")):
+            return kind
+    return None
+
+
+def recognise(frames: Sequence[Elements]) -> SeriesKind:
+    """The kind of one PET or MR file. The b = 0 images of a diffusion series are OTHER on their own."""
+    frame = frames[0]
+    description = re.sub(r"[\s_-]+", " ", frame.text("SeriesDescription").lower())
+    types = {*frame.terms("ImageType"), *frame.terms("FrameType")}
+    if frame.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2"):
+        return SeriesKind.OTHER
+    if frame.text("Modality") == "PT":
+        return _pet_kind(frame, description, types)
+    if any("UMAP" in term for term in types) or _ATTENUATION.search(description):
+        return SeriesKind.ATTENUATION_MAP
+    if types & _NEVER_TYPES:
+        return SeriesKind.OTHER
+    if "FA" in types or frame.text("DiffusionAnisotropyType") == "FRACTIONAL":
+        return SeriesKind.FA
+    if types & {"ADC", "MD"}:
+        return SeriesKind.MD
+    if "ORIGINAL" in types and any(map(_is_directional, frames)):
+        return SeriesKind.DWI
+    if _NEVER.search(description):
+        return SeriesKind.OTHER
+    if "DERIVED" in types and _FA.search(description) and not _T1.search(description):
+        return SeriesKind.FA
+    if "DERIVED" in types and _MD.search(description):
+        return SeriesKind.MD
+    reformatted = types & {"MPR", "REFORMATTED", "DIFFUSION", "MOSAIC"}
+    return SeriesKind.T1 if not reformatted and _is_t1(frame, description) else SeriesKind.OTHER
+
+
+def _pet_kind(frame: Elements, description: str, types: set[str]) -> SeriesKind:
+    if units_of(frame) == "1CM" or frame.text("CountsSource") == "TRANSMISSION":
+        return SeriesKind.ATTENUATION_MAP
+    if "REPROJECTION" in frame.terms("SeriesType") or types & {"MIP", "LOCALIZER", "PROJECTION IMAGE"}:
+        return SeriesKind.OTHER
+    corrections = corrections_of(frame)
+    uncorrected = "ATTN" not in corrections if corrections else _UNCORRECTED.search(description)
+    return SeriesKind.PET_UNCORRECTED if uncorrected else SeriesKind.PET
+
+
+def _is_directional(frame: Elements) -> bool:
+    keys = ("DiffusionBValue", _SIEMENS_B_VALUE, _PHILIPS_B_VALUE, _GE_B_VALUE)
+    b_value = next(filter(None, map(frame.number, keys)), 0.0) % 1e9  # GE adds 10^9 as a flag.
+    isotropic = (
+        "ISOTROPIC" in (frame.text("DiffusionDirectionality"), frame.text(_SIEMENS_DIRECTIONALITY))
+        or frame.text(_PHILIPS_DIRECTION) == "I"
+        or [frame.number(key) for key in _GE_GRADIENT] == [0, 0, 0]
+    )
+    return b_value > MAX_UNWEIGHTED_B and not isotropic
+
+
+def _is_t1(frame: Elements, description: str) -> bool:
+    echo_ms = frame.number("EchoTime") or frame.number("EffectiveEchoTime")
+    if _NOT_T1.search(description) or (echo_ms or 0) > 40:
+        return False
+    if frame.text("AcquisitionContrast") == "T1" or _T1.search(description):
+        return True
+    sequence = {*frame.terms("ScanningSequence"), *frame.terms("EchoPulseSequence")}
+    if echo_ms is None or "EP" in sequence or frame.text("EchoPlanarPulseSequence") == "YES":
+        return False
+    if sequence & {"GR", "GRADIENT"}:
+        inversion_ms = frame.number("InversionTime") or frame.number("InversionTimes") or 0
+        return frame.text("MRAcquisitionType") == "3D" and 300 <= inversion_ms <= 1500 and echo_ms < 10
+    return bool(sequence & {"SE", "SPIN"}) and 250 <= (frame.number("RepetitionTime") or 0) <= 900
