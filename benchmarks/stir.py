@@ -1,0 +1,61 @@
+"""STIR's programs, run on files in a folder."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from sparsepet_clinical.tomography.grid import ImageGrid
+
+RAY_TRACING = """\
+Ray Tracing Matrix Parameters :=
+number of rays in tangential direction to trace for each bin := 1
+End Ray Tracing Matrix Parameters :=
+"""
+
+
+def run_stir(prefix: Path, folder: Path, program: str, *arguments: object) -> str:
+    config = next(prefix.glob("share/STIR-*/config"))
+    done = subprocess.run(
+        [prefix / "bin" / program, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"STIR_CONFIG_DIR": str(config)},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise RuntimeError(f"{program} failed:\n{done.stdout[-1000:]}\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def stir_osem(
+    prefix: Path, folder: Path, grid: ImageGrid, bin_mm: float, subsets: int, iterations: int
+) -> Path:
+    """Reconstruct the PETRIC folder with OSMAPOSL, unfiltered, and return the image's header."""
+    n_updates = subsets * iterations
+    (folder / "osem.par").write_text(f"""\
+OSMAPOSLParameters :=
+objective function type := PoissonLogLikelihoodWithLinearModelForMeanAndProjData
+PoissonLogLikelihoodWithLinearModelForMeanAndProjData Parameters :=
+input file := prompts.hs
+additive sinogram := additive_term.hs
+Bin Normalisation type := From ProjData
+Bin Normalisation From ProjData :=
+normalisation projdata filename := inverse_factors.hs
+End Bin Normalisation From ProjData :=
+projector pair type := Matrix
+Projector Pair Using Matrix Parameters :=
+Matrix type := Ray Tracing
+{RAY_TRACING}End Projector Pair Using Matrix Parameters :=
+use subset sensitivities := 1
+zoom := {bin_mm / grid.pixel_mm}
+xy output image size (in pixels) := {grid.matrix}
+End PoissonLogLikelihoodWithLinearModelForMeanAndProjData Parameters :=
+number of subsets := {subsets}
+number of subiterations := {n_updates}
+save estimates at subiteration intervals := {n_updates}
+output filename prefix := stir
+END :=
+""")
+    run_stir(prefix, folder, "OSMAPOSL", "osem.par")
+    return folder / f"stir_{n_updates}.hv"

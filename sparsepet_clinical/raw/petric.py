@@ -1,0 +1,72 @@
+"""A PETRIC folder: STIR prompts, with optional multiplicative factors and additive term."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.raw.interfile import Header
+from sparsepet_clinical.raw.record import record_lines, recorded_corrections, recorded_layout
+from sparsepet_clinical.raw.stir_sinogram import check_sinogram, read_sinogram, write_sinogram
+from sparsepet_clinical.raw.study_keys import scan_info, study_lines
+from sparsepet_clinical.tomography.acquisition import Acquisition
+
+PROMPTS, FACTORS, ADDITIVE = "prompts.hs", "mult_factors.hs", "additive_term.hs"
+
+
+def read_petric(prompts: Header, factors: Header | None, additive: Header | None) -> Acquisition:
+    geometry = check_sinogram(prompts)
+    counts = _checked(prompts, read_sinogram(prompts, geometry), "counts")
+    if not counts.any():
+        raise InputError(f"{prompts.data_path.name} holds no counts.")
+    weights = background = None
+    if factors is not None:
+        weights = _checked(factors, read_sinogram(factors, geometry), "factors")
+        if not weights.any():
+            raise InputError(f"{factors.data_path.name} is zero everywhere.")
+    if additive is not None:
+        background = read_sinogram(additive, geometry)
+        if weights is not None and not np.isfinite(background.sum()):
+            # The term was divided by the factors, so it has no meaning where they are zero.
+            background[weights == 0] = 0
+        _checked(additive, background, "values")
+    # The record of what is modelled holds only while the files that model it are there.
+    absent = (("NORM", "ATTN", "DTIM") if factors is None else ()) + (
+        ("SCAT", "RAN") if additive is None else ()
+    )
+    return Acquisition(
+        geometry=geometry,
+        prompts=counts,
+        factors=weights,
+        additive=background,
+        layout=recorded_layout(prompts, geometry.scanner),
+        corrections=tuple(term for term in recorded_corrections(prompts) if term not in absent),
+        info=scan_info(prompts),
+    )
+
+
+def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArray[np.float32]:
+    if sinogram.min() >= 0 and np.isfinite(sinogram.max()):
+        return sinogram
+    n_undefined = np.count_nonzero(~np.isfinite(sinogram))
+    fault = (
+        f"NaN or infinite {what} in {n_undefined:,}"
+        if n_undefined
+        else f"negative {what} in {(sinogram < 0).sum():,}"
+    )
+    raise InputError(
+        f"{header.data_path.name} holds {fault} of its bins. It must be finite and not negative: "
+        "export it again, with no correction subtracted."
+    )
+
+
+def write_petric(acquisition: Acquisition, folder: Path, *, kept_fraction: float = 1.0) -> None:
+    """Write the scan into `folder`. `kept_fraction` is recorded for a scan whose counts were thinned."""
+    folder.mkdir(parents=True, exist_ok=True)
+    study = study_lines(acquisition.info)
+    record = record_lines(acquisition.layout, acquisition.corrections, kept_fraction)
+    write_sinogram(folder / PROMPTS, acquisition.geometry, acquisition.prompts, study + record)
+    for name, sinogram in ((FACTORS, acquisition.factors), (ADDITIVE, acquisition.additive)):
+        if sinogram is not None:
+            write_sinogram(folder / name, acquisition.geometry, sinogram, study)
