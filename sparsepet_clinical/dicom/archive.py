@@ -28,9 +28,7 @@ def unpack_zip(path: Path, folder: Path) -> None:
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError):
         raise InputError(f"{path.name} is truncated or damaged, or is not a zip. Copy it again.") from None
     except NotImplementedError:
-        raise InputError(
-            f"{path.name} uses a compression that cannot be read here. Unzip it first."
-        ) from None
+        raise InputError(f"{path.name} uses a compression that cannot be read here. Unzip it first.") from None
     except OSError as error:
         raise InputError(f"{path.name} cannot be unpacked: {error.strerror or error}.") from None
 
@@ -39,21 +37,15 @@ def _check_limits(path: Path, members: list[zipfile.ZipInfo], folder: Path) -> N
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{path.name} is protected by a password. Unzip it first.")
     if len(members) > MAX_MEMBERS:
-        raise InputError(
-            f"{path.name} holds {len(members):,} files and the limit is {MAX_MEMBERS:,}. Unzip it first."
-        )
+        raise InputError(f"{path.name} holds {len(members):,} files and the limit is {MAX_MEMBERS:,}. Unzip it first.")
     n_bytes = sum(member.file_size for member in members)
     limit = min(MAX_UNPACKED_BYTES, shutil.disk_usage(folder).free)
     if n_bytes > limit:
-        raise InputError(
-            f"{path.name} unpacks to {n_bytes:,} bytes and there is room for {limit:,}. Unzip it first."
-        )
+        raise InputError(f"{path.name} unpacks to {n_bytes:,} bytes and there is room for {limit:,}. Unzip it first.")
 
 
 def _relative(path: Path, name: str) -> Path:
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     if not parts or ".." in parts or any(Path(part).anchor for part in parts):
-        raise InputError(
-            f"{path.name} has a member whose name leads out of its folder. Zip the folder again."
-        )
+        raise InputError(f"{path.name} has a member whose name leads out of its folder. Zip the folder again.")
     return Path(*parts)

@@ -20,8 +20,6 @@ from sparsepet_clinical.dicom.times import (
 )
 from sparsepet_clinical.errors import InputError
 
-UNKNOWN_TIME = datetime(1900, 1, 1)
-"""Written where DICOM demands a date that nothing states."""
 MAX_HALF_LIVES = 10
 """A longer wait leaves a thousandth of the dose, and means that a date is wrong."""
 
@@ -75,9 +73,7 @@ def injection_of(image: Elements, scan: datetime) -> datetime:
         raise InputError("the injection time (RadiopharmaceuticalStartDateTime or StartTime) is missing")
     half_life_s = half_life_s_of(image)
     if half_life_s > _MAX_SAME_DAY_HALF_LIFE_S:
-        raise InputError(
-            "the injection has a time but no date, and with this half-life it may be days earlier"
-        )
+        raise InputError("the injection has a time but no date, and with this half-life it may be days earlier")
     same_day = _midnight(scan) + time_of_day
     overnight = same_day - scan > _DAY / 2 and _is_before(same_day - _DAY, scan, half_life_s)
     return same_day - _DAY if overnight else same_day
@@ -87,9 +83,7 @@ def decayed_fraction(injection: datetime, reference: datetime, half_life_s: floa
     """How much of the dose is left at the reference time."""
     elapsed_s = (reference - injection).total_seconds()
     if injection > reference + _CLOCK_SLACK:
-        raise InputError(
-            f"the decay time is negative: the injection is {-elapsed_s:,.0f} s after the scan's start"
-        )
+        raise InputError(f"the decay time is negative: the injection is {-elapsed_s:,.0f} s after the scan's start")
     if elapsed_s > MAX_HALF_LIVES * half_life_s:
         raise InputError(f"the injection is {elapsed_s / half_life_s:,.0f} half-lives before the scan")
     return 2 ** (-elapsed_s / half_life_s)
@@ -107,7 +101,6 @@ def start_reference(frames: Sequence[Elements]) -> datetime:
     if stated := date_time(image, "DecayCorrectionDateTime", zone):
         return stated
     series = date_and_time(image, "Series")
-    series = None if series == UNKNOWN_TIME else series
     timed = [(began, frame) for frame in frames if (began := acquisition_time(frame))]
     earliest = min((began for began, _ in timed), default=series)
     if earliest is None:
@@ -127,9 +120,7 @@ def frame_decay_factors(frames: Sequence[Elements]) -> tuple[datetime, list[floa
     starts = [began for frame in frames if (began := acquisition_time(frame))]
     durations_s = [duration for frame in frames if (duration := duration_s_of(frame))]
     if len(starts) < len(frames) or len(durations_s) < len(frames):
-        raise InputError(
-            "the series is not decay corrected, and AcquisitionTime or ActualFrameDuration is missing"
-        )
+        raise InputError("the series is not decay corrected, and AcquisitionTime or ActualFrameDuration is missing")
     reference = min(starts)
     if len(set(starts)) == 1 and _spread([frame.number("FrameReferenceTime") or 0 for frame in frames]) > (
         1000 * max(durations_s) / 2

@@ -23,9 +23,7 @@ _WITH_END_MARKER = {*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid
 def _decode(path: str) -> np.ndarray:
     dataset = pydicom.dcmread(path)
     if dataset.file_meta.TransferSyntaxUID in _WITH_END_MARKER:
-        for frame in generate_frames(
-            dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)
-        ):
+        for frame in generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)):
             if _END_OF_IMAGE not in frame[-16:]:
                 raise ValueError("a compressed frame is cut short")
     values = dataset.pixel_array

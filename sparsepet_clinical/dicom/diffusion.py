@@ -41,9 +41,7 @@ def fit_diffusion(header: SeriesHeader) -> DiffusionMaps:
         b_values = np.loadtxt(stem.with_suffix(".bval"), ndmin=1)
         directions = np.loadtxt(stem.with_suffix(".bvec"), ndmin=2).T
     if signal.ndim != 4 or len(signal) != len(b_values):
-        raise InputError(
-            f"The diffusion series gives {len(b_values)} b-values for an image of {signal.shape}."
-        )
+        raise InputError(f"The diffusion series gives {len(b_values)} b-values for an image of {signal.shape}.")
     fa, md = fit_tensor(signal, b_values, directions)
     # dcm2niix stores rows bottom to top. Turned back, the grid is that of the scanner's own maps.
     affine[:3, 3] += affine[:3, 1] * (fa.shape[1] - 1)
@@ -64,9 +62,7 @@ def _stage(header: SeriesHeader, folder: Path) -> None:
             packed.append((index, target))
     if packed:
         files = open_files(header, pixels=True)
-        for (index, target), values in zip(
-            packed, read_stored([files[index] for index, _ in packed]), strict=True
-        ):
+        for (index, target), values in zip(packed, read_stored([files[index] for index, _ in packed]), strict=True):
             dataset = pydicom.dcmread(header.files[index])
             dataset.add_new("PixelData", "OW", values.tobytes())
             dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian

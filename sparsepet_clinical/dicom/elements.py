@@ -3,6 +3,7 @@
 import math
 import mmap
 import struct
+import warnings
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -60,9 +61,10 @@ class Elements:
         raw = self.raw(key)
         if raw.isascii() and b"\x1b" not in raw:
             return raw.decode().strip("\0 ")
-        encodings = convert_encodings(self.character_set.decode("latin-1").strip("\0 ").split("\\"))
         delimiters = PN_DELIMS | {ord("=")} if self._locate(key)[1] == "PN" else TEXT_VR_DELIMS
-        return decode_bytes(raw, encodings, delimiters).strip("\0 ")
+        with warnings.catch_warnings(action="ignore"):
+            encodings = convert_encodings(self.character_set.decode("latin-1").strip("\0 ").split("\\"))
+            return decode_bytes(raw, encodings, delimiters).strip("\0 ")
 
     def terms(self, key: Key) -> list[str]:
         """The values of a code string, in upper case."""

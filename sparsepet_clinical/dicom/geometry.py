@@ -70,9 +70,7 @@ def stack_planes(planes: NDArray[np.float64], name_of: Callable[[int], str], lon
             "so the slices are not one upright stack. Export the series as it was reconstructed."
         )
     affine = np.eye(4)
-    affine[:3] = np.stack(
-        [along_row * column_mm, along_column * row_mm, normal * step_mm, positions[0]], axis=1
-    )
+    affine[:3] = np.stack([along_row * column_mm, along_column * row_mm, normal * step_mm, positions[0]], axis=1)
     return Stack(order, affine)
 
 
@@ -124,9 +122,7 @@ def _check_alike(planes: NDArray[np.float64], name_of: Callable[[int], str]) -> 
             )
     cosines = planes[0, 3:9].reshape(2, 3)
     if np.abs(cosines).max() > 2 or np.abs(cosines @ cosines.T - np.eye(2)).max() > 10 * _COSINE_TOLERANCE:
-        raise InputError(
-            f"The ImageOrientationPatient of {name_of(0)} is not two perpendicular unit vectors."
-        )
+        raise InputError(f"The ImageOrientationPatient of {name_of(0)} is not two perpendicular unit vectors.")
 
 
 def _regular_step(heights: NDArray[np.float64], name_of: Callable[[int], str]) -> float | None:

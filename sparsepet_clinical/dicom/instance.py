@@ -122,9 +122,7 @@ def _n_expected(image: Elements, sop_class_uid: str) -> int:
         return image.count(_GE_IMAGES_IN_SERIES)
     if sop_class_uid in ENHANCED_CLASSES:
         # Siemens writes a file for each volume; others put the whole series in one.
-        per_volume = (
-            image.text("Manufacturer").upper().startswith("SIEMENS") and image.text("Modality") == "MR"
-        )
+        per_volume = image.text("Manufacturer").upper().startswith("SIEMENS") and image.text("Modality") == "MR"
         original = image.terms("ImageType")[:1] == ["ORIGINAL"]
         n_volumes = image.count("NumberOfTemporalPositions") if per_volume and original else 0
         return image.count("InConcatenationTotalNumber") or (n_volumes if n_volumes > 1 else 0)

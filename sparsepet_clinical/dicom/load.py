@@ -45,9 +45,7 @@ def open_files(header: SeriesHeader, *, pixels: bool) -> list[Loaded]:
         if damage := damage_of(image, parsed):
             raise InputError(f"{path.name} {damage}. Export it again.")
         if image.text("SOPClassUID") not in IMAGE_CLASSES:
-            raise InputError(
-                f"{path.name} is not a PET or MR image (its modality is {header.modality or 'blank'})."
-            )
+            raise InputError(f"{path.name} is not a PET or MR image (its modality is {header.modality or 'blank'}).")
         files.append((path, image, parsed))
     return files
 

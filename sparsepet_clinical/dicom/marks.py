@@ -16,9 +16,5 @@ def is_learned(elements: Elements) -> bool:
 
 def maker_of(elements: Elements) -> str:
     """The name of the plugin that made the instance, or nothing."""
-    ours = [
-        item
-        for item in elements.items("ContributingEquipmentSequence")
-        if item.text("Manufacturer") == SOFTWARE
-    ]
+    ours = [item for item in elements.items("ContributingEquipmentSequence") if item.text("Manufacturer") == SOFTWARE]
     return ours[-1].text("ManufacturerModelName") if ours else ""

@@ -54,8 +54,7 @@ def as_md(values: NDArray[np.float32], frame: Elements) -> NDArray[np.float32]:
             return values * np.float32(scale)
     units = f"its stated unit of {stated:g} mm²/s" if stated else "units of 1, 0.001 or 0.000001 mm²/s"
     raise InputError(
-        f"The ADC map's median is {median:.4g}, which is not tissue in {units}. "
-        "Send the diffusion series itself."
+        f"The ADC map's median is {median:.4g}, which is not tissue in {units}. Send the diffusion series itself."
     )
 
 

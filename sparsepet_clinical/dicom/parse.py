@@ -24,9 +24,7 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 _BULK_BYTES = 2**16
 _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 _SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
-_LAYOUTS = {
-    order: [struct.Struct(order + form).unpack_from for form in ("HHL", "HH2sH", "L")] for order in "<>"
-}
+_LAYOUTS = {order: [struct.Struct(order + form).unpack_from for form in ("HHL", "HH2sH", "L")] for order in "<>"}
 
 
 class DamageError(Exception):

@@ -41,9 +41,7 @@ def corrections_of(frame: Elements) -> list[str]:
 
 def decay_correction_of(frame: Elements) -> str:
     """START, ADMIN or NONE, or nothing."""
-    return frame.text("DecayCorrection") or {"YES": "START", "NO": "NONE"}.get(
-        frame.text("DecayCorrected"), ""
-    )
+    return frame.text("DecayCorrection") or {"YES": "START", "NO": "NONE"}.get(frame.text("DecayCorrected"), "")
 
 
 def duration_s_of(frame: Elements) -> float | None:

@@ -78,9 +78,7 @@ def pet_scale(frames: Sequence[Elements]) -> PetScale:
         ("DecayCorrection", decay_correction_of),
     ):
         if len(found := set(map(read, frames))) > 1:
-            raise InputError(
-                f"The slices differ in {what} ({', '.join(sorted(found))}). Export the series again."
-            )
+            raise InputError(f"The slices differ in {what} ({', '.join(sorted(found))}). Export the series again.")
     image = frames[0]
     slopes, intercepts = np.array([_rescale(frame) for frame in frames]).T
     decay_correction = decay_correction_of(image)
@@ -139,12 +137,9 @@ def _quantified(stored: PetScale, frames: Sequence[Elements]) -> PetScale:
 
 def _from_philips_counts(stored: PetScale, frames: Sequence[Elements]) -> PetScale | None:
     to_activity, to_suv = (
-        [frame.number(key) or 0.0 for frame in frames]
-        for key in (_PHILIPS_ACTIVITY_FACTOR, _PHILIPS_SUV_FACTOR)
+        [frame.number(key) or 0.0 for frame in frames] for key in (_PHILIPS_ACTIVITY_FACTOR, _PHILIPS_SUV_FACTOR)
     )
-    activity = (
-        _from_activity(stored.times(to_activity, Units.BQ_PER_ML), frames) if min(to_activity) > 0 else None
-    )
+    activity = _from_activity(stored.times(to_activity, Units.BQ_PER_ML), frames) if min(to_activity) > 0 else None
     if min(to_suv) <= 0:
         return activity
     if activity and activity.suv.factor:
@@ -161,9 +156,7 @@ def _counts_to_activity(frame: Elements, units: str) -> float:
     if calibration <= 0:
         raise InputError(f"Units is {units}, with neither a scale factor nor a dose calibration")
     if lacking := {"ATTN", "NORM"}.difference(corrections):
-        raise InputError(
-            f"Units is {units}, and the counts lack the correction {' and '.join(sorted(lacking))}"
-        )
+        raise InputError(f"Units is {units}, and the counts lack the correction {' and '.join(sorted(lacking))}")
     duration_s = duration_s_of(frame) if units == "CNTS" else 1.0
     voxel_ml = math.prod(frame.numbers("PixelSpacing")) * (frame.number("SliceThickness") or 0) / 1000
     if duration_s is None or voxel_ml <= 0:

@@ -77,9 +77,7 @@ def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], k
     attributes.FrameOfReferenceUID = derived_uid(key, "frame of reference")
     corrected = "DECY" in corrections
     if corrected and scan.start is None:
-        raise InputError(
-            "The image claims decay correction, but the raw data do not say when the scan began."
-        )
+        raise InputError("The image claims decay correction, but the raw data do not say when the scan began.")
     nuclide = radionuclide_named(scan.radionuclide or "")
     return Inheritance(
         attributes=attributes,
@@ -98,9 +96,7 @@ def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], k
     )
 
 
-def _from_series(
-    header: SeriesHeader, volume: Volume, corrections: tuple[str, ...] | None, key: str
-) -> Inheritance:
+def _from_series(header: SeriesHeader, volume: Volume, corrections: tuple[str, ...] | None, key: str) -> Inheritance:
     if header.modality != "PT":
         raise InputError(f"A PET series cannot be derived from a series of modality {header.modality}.")
     series = open_series(header, pixels=False)
@@ -115,9 +111,10 @@ def _from_series(
     weight_kg = if_stated(weight_kg_of, image)
     if weight_kg != image.number("PatientWeight"):
         attributes.PatientWeight = weight_kg and f"{weight_kg:.10g}"
-    series_time = scale.reference if scale.decay_correction == "START" else header.acquired
-    if series_time == decay.UNKNOWN_TIME:
-        series_time = None
+    decay_correction = scale.decay_correction
+    if decay_correction not in ("START", "ADMIN", "NONE"):
+        decay_correction = "START" if "DECY" in scale.corrections else "NONE"
+    series_time = scale.reference if decay_correction == "START" else header.acquired
     # Where the source has no SUV for any cause but its weight, the copy must not let a viewer compute one.
     withheld = scale.units is Units.BQ_PER_ML and scale.suv.factor is None and weight_kg is not None
     item = if_stated(decay.radiopharmaceutical_of, image) or Elements({})
@@ -125,7 +122,7 @@ def _from_series(
     return Inheritance(
         attributes=attributes,
         corrections=scale.corrections if corrections is None else corrections,
-        decay_correction=scale.decay_correction if scale.decay_correction in ("START", "ADMIN") else "NONE",
+        decay_correction=decay_correction,
         series_time=series_time,
         position=image.text("PatientPosition") or _coded_position(image),
         tracer=header.tracer,
@@ -141,9 +138,7 @@ def _from_series(
                 duration_s_of(frame),
                 None if corrected_here else frame.number("DecayFactor"),
             )
-            for frame in (
-                series.frames[index] for index in _nearest_slices(volume, series.affine, len(series.frames))
-            )
+            for frame in (series.frames[index] for index in _nearest_slices(volume, series.affine, len(series.frames)))
         ],
     )
 
@@ -159,9 +154,7 @@ def _coded_position(image: Elements) -> str | None:
     def meaning(item: Elements) -> str:
         return item.text("CodeMeaning").lower().replace("-", "").replace(" ", "")
 
-    entry = {"headfirst": "HF", "feetfirst": "FF"}.get(
-        meaning(image.item("PatientGantryRelationshipCodeSequence"))
-    )
+    entry = {"headfirst": "HF", "feetfirst": "FF"}.get(meaning(image.item("PatientGantryRelationshipCodeSequence")))
     modifier = image.item("PatientOrientationCodeSequence").item("PatientOrientationModifierCodeSequence")
     lying = {"supine": "S", "prone": "P"}.get(meaning(modifier))
     return entry + lying if entry and lying else None

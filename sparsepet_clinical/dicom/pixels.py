@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from sparsepet_clinical.errors import InputError
 
 Loaded = tuple[Path, Elements, Parsed]
 
+MAX_VOXELS = 2**30
+
 _DECODER = Path(__file__).with_name("decoder.py")
 _DECODE_LIMIT_S = 600
 
@@ -28,17 +31,24 @@ def is_plain(parsed: Parsed) -> bool:
 
 def read_stored(files: Sequence[Loaded]) -> list[NDArray[Any]]:
     """Each file's (frame, row, column) integers, neither rescaled nor inverted for MONOCHROME1."""
+    n_voxels = sum(math.prod(_shape(image)) for _, image, _ in files)
+    if n_voxels > MAX_VOXELS:
+        raise InputError(f"The series of {files[0][0].name} has {n_voxels:,} voxels; the limit is {MAX_VOXELS:,}.")
     decoded = iter(_decode([path for path, _, parsed in files if not is_plain(parsed)]))
     stored = []
     for path, image, parsed in files:
         if image.count("SamplesPerPixel") > 1:
             raise InputError(f"{path.name} is a colour picture, which holds no measurements.")
         values = _plain(path, image) if is_plain(parsed) else next(decoded)
-        shape = (image.count("NumberOfFrames") or 1, image.count("Rows"), image.count("Columns"))
-        if values.size != shape[0] * shape[1] * shape[2]:
+        shape = _shape(image)
+        if values.size != math.prod(shape):
             raise InputError(f"{path.name} holds {values.size:,} pixels where its header promises {shape}.")
         stored.append(values.reshape(shape))
     return stored
+
+
+def _shape(image: Elements) -> tuple[int, int, int]:
+    return image.count("NumberOfFrames") or 1, image.count("Rows"), image.count("Columns")
 
 
 def _plain(path: Path, image: Elements) -> NDArray[Any]:
@@ -46,12 +56,10 @@ def _plain(path: Path, image: Elements) -> NDArray[Any]:
     unused = allocated - (image.count("BitsStored") or allocated)
     data = image.raw("PixelData")
     if allocated not in (8, 16, 32) or not 0 <= unused < allocated or len(data) % (allocated // 8):
-        raise InputError(
-            f"{path.name} stores {allocated - unused} of {allocated} bits a pixel, which is not valid."
-        )
+        raise InputError(f"{path.name} stores {allocated - unused} of {allocated} bits a pixel, which is not valid.")
     values = np.frombuffer(data, f"<{'i' if image.count('PixelRepresentation') else 'u'}{allocated // 8}")
     if allocated == 8:
-        values = values[: image.count("Rows") * image.count("Columns") * (image.count("NumberOfFrames") or 1)]
+        values = values[: math.prod(_shape(image))]
     return values << unused >> unused if unused else values
 
 

@@ -66,9 +66,7 @@ def add_provenance(dataset: Dataset, label: Label, provenance: Provenance) -> No
     dataset.Manufacturer = dataset.ManufacturerModelName = SOFTWARE
     dataset.SoftwareVersions = __version__
     dataset.DerivationDescription = paragraph(" ".join(summary), 1024)
-    dataset.ImageComments = paragraph(
-        "\r\n".join([*summary, f"Settings: {_json(provenance.settings)}"]), 10240
-    )
+    dataset.ImageComments = paragraph("\r\n".join([*summary, f"Settings: {_json(provenance.settings)}"]), 10240)
     if codes := _derivation_codes(label):
         dataset.DerivationCodeSequence = codes
 
@@ -77,9 +75,7 @@ def add_provenance(dataset: Dataset, label: Label, provenance: Provenance) -> No
     algorithm.Manufacturer = SOFTWARE
     algorithm.ManufacturerModelName = line(provenance.plugin)
     algorithm.SoftwareVersions = [line(provenance.plugin_version), *([line(model.name)] if model else [])]
-    algorithm.DeviceUID = derived_uid(
-        provenance.plugin, provenance.plugin_version, model.sha256 if model else ""
-    )
+    algorithm.DeviceUID = derived_uid(provenance.plugin, provenance.plugin_version, model.sha256 if model else "")
     algorithm.ContributionDescription = paragraph(label.method, 1024)
     dataset.ContributingEquipmentSequence = [algorithm]
 
@@ -98,9 +94,7 @@ def read_provenance(path: Path) -> dict[str, Any] | None:
 
 def _summary(label: Label, provenance: Provenance) -> list[str]:
     lines = [NOTICE, *(f"Warning: {warning}" for warning in provenance.warnings)]
-    lines.append(
-        f"{label.method}, by {provenance.plugin} {provenance.plugin_version} in {SOFTWARE} {__version__}."
-    )
+    lines.append(f"{label.method}, by {provenance.plugin} {provenance.plugin_version} in {SOFTWARE} {__version__}.")
     if (model := provenance.model) and label.learned:
         training = ", trained on simulation" if model.trained_on_simulation else ""
         lines.insert(1, f"Model {model.name}{training}, SHA-256 {model.sha256}.")

@@ -26,12 +26,13 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _ATTENUATION = _words(r"m?u ?map\w*|µ ?map|attenuation map|pseudo ?ct")
 _UNCORRECTED = _words(r"nac|no ?ac|non ?ac|uncorrected")
-_NEVER = _words(
-    r"\w*locali[sz]er\w*|\w*scout\w*|survey|loc|3 ?pl(ane)?|mip|screen ?save|col(ou?r(ed)?)? ?fa|colou?r\w*|"
-    r"e ?adc|exp(onential)?|\w*tracew?|t1 ?map|t1 ?rho|molli|b1 ?map|field ?map|sub"
-)
-_FA = _words(r"fa(?! ?\d)|fractional aniso\w*")
-_MD = _words(r"d?adc|md|avdc|average dc|mean diffusivity|apparent diffusion coefficient")
+_PICTURE = _words(r"\w*locali[sz]er\w*|\w*scout\w*|survey|loc|3 ?pl(ane)?|mip|screen ?save|sub")
+_OTHER_MAP = _words(r"col ?fa|colou?r\w*|e ?adc|exp(onential)?|t1 ?map|t1 ?rho|molli|b1 ?map|field ?map")
+_MAP_NAMES = {
+    SeriesKind.FA: _words(r"fa(?! ?\d)|fractional aniso\w*"),
+    SeriesKind.MD: _words(r"d?adc|md|avdc|average dc|mean diffusivity|apparent diffusion coefficient"),
+    SeriesKind.OTHER: _words(r"tracew?|iso(tropic)?|b0"),
+}
 _T1 = _words(r"[se]?(3d)?t1(w|3d)?|mp ?rage|bravo|f?spgr")
 _NOT_T1 = _words(r"t2\w*|pdw?|tof|mra|angio\w*|swi|mrac|ute|zte|stir|asl|inv[12]")
 _NEVER_TYPES = frozenset(
@@ -61,18 +62,21 @@ def recognise(frames: Sequence[Elements]) -> SeriesKind:
         return SeriesKind.ATTENUATION_MAP
     if types & _NEVER_TYPES:
         return SeriesKind.OTHER
-    if "FA" in types or frame.text("DiffusionAnisotropyType") == "FRACTIONAL":
-        return SeriesKind.FA
-    if types & {"ADC", "MD"}:
-        return SeriesKind.MD
-    if "ORIGINAL" in types and any(map(_is_directional, frames)):
+    is_fa = "FA" in types or frame.text("DiffusionAnisotropyType") == "FRACTIONAL"
+    is_md = bool(types & {"ADC", "MD"})
+    if "ORIGINAL" in types and not is_fa and not is_md and any(map(_is_directional, frames)):
         return SeriesKind.DWI
-    if _NEVER.search(description):
+    if _OTHER_MAP.search(description):
         return SeriesKind.OTHER
-    if "DERIVED" in types and _FA.search(description) and not _T1.search(description):
-        return SeriesKind.FA
-    if "DERIVED" in types and _MD.search(description):
-        return SeriesKind.MD
+    if is_fa or is_md:
+        return SeriesKind.FA if is_fa else SeriesKind.MD
+    if _PICTURE.search(description):
+        return SeriesKind.OTHER
+    if "DERIVED" in types and not _T1.search(description):
+        # Scanners add the map's name to the protocol's, so the last one named is what the series holds.
+        named = {match.end(): kind for kind, words in _MAP_NAMES.items() for match in words.finditer(description)}
+        if named:
+            return named[max(named)]
     reformatted = types & {"MPR", "REFORMATTED", "DIFFUSION", "MOSAIC"}
     return SeriesKind.T1 if not reformatted and _is_t1(frame, description) else SeriesKind.OTHER
 

@@ -11,7 +11,7 @@ from pydicom import uid
 from sparsepet_clinical.dicom.archive import unpack_zip
 from sparsepet_clinical.dicom.elements import Elements, read_elements
 from sparsepet_clinical.dicom.header import Patient, SeriesHeader
-from sparsepet_clinical.dicom.instance import Instance, require_elements, summarise
+from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, require_elements, summarise
 from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.dicom.series import SeriesBuilder
 from sparsepet_clinical.errors import InputError
@@ -54,9 +54,7 @@ def scan(paths: Iterable[Path], scratch: Path, *, overrides: Overrides | None = 
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         walk.visit(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path, 0)
-    return Found(
-        walk.series.finish(), tuple(dict.fromkeys(walk.other_files)), tuple(walk.unreadable), walk.origins
-    )
+    return Found(walk.series.finish(), tuple(dict.fromkeys(walk.other_files)), tuple(walk.unreadable), walk.origins)
 
 
 def describe_series(files: Iterable[Path], *, overrides: Overrides | None = None) -> SeriesHeader:
@@ -74,16 +72,21 @@ def describe_series(files: Iterable[Path], *, overrides: Overrides | None = None
 class _Series:
     def __init__(self, overrides: Overrides) -> None:
         self._overrides = overrides
-        self._builders: dict[tuple[Patient, str, str], SeriesBuilder] = {}
+        self._builders: dict[tuple[Patient, str, str, bool], SeriesBuilder] = {}
 
     def add(self, path: Path, instance: Instance, elements: Elements) -> None:
-        key = (instance.patient, instance.study_uid, instance.series_uid)
+        # Philips files its presentation states and private objects under the images' series UID.
+        key = (instance.patient, instance.study_uid, instance.series_uid, instance.sop_class_uid in IMAGE_CLASSES)
         if key not in self._builders:
             self._builders[key] = SeriesBuilder(instance, elements, self._overrides)
         self._builders[key].add(path, instance, elements)
 
     def finish(self) -> tuple[SeriesHeader, ...]:
-        return tuple(builder.finish() for builder in self._builders.values())
+        return tuple(
+            builder.finish()
+            for (patient, study_uid, series_uid, is_image), builder in self._builders.items()
+            if is_image or (patient, study_uid, series_uid, True) not in self._builders
+        )
 
 
 class _Scan:

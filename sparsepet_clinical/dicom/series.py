@@ -1,6 +1,5 @@
 """Files gathered into one series: its header, and whatever its headers show to be wrong with it."""
 
-import hashlib
 from array import array
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sparsepet_clinical.dicom.copies import is_copy
 from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.frames import frames_of
 from sparsepet_clinical.dicom.geometry import (
@@ -18,10 +18,8 @@ from sparsepet_clinical.dicom.geometry import (
     stack_planes,
 )
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
-from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, declared_volumes, require_elements
+from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, declared_volumes
 from sparsepet_clinical.dicom.marks import is_learned, maker_of
-from sparsepet_clinical.dicom.parse import PIXEL_DATA
-from sparsepet_clinical.dicom.pixels import read_stored
 from sparsepet_clinical.dicom.raw_container import ChunkInfo, missing_chunks
 from sparsepet_clinical.dicom.recognise import Overrides, overridden, recognise
 from sparsepet_clinical.dicom.times import acquisition_time, date_and_time
@@ -69,9 +67,10 @@ class SeriesBuilder:
         self._fault: str | None = None
 
     def add(self, path: Path, instance: Instance, elements: Elements) -> None:
-        earlier = self._first_with_uid.setdefault(instance.sop_instance_uid, path)
-        if earlier is not path and not instance.damage and _same_content(earlier, path):
+        earlier = self._first_with_uid.get(instance.sop_instance_uid)
+        if earlier and is_copy(earlier, path):
             return
+        self._first_with_uid.setdefault(instance.sop_instance_uid, path)
         self._files.append(path)
         if instance.chunk:
             self._chunks.append(instance.chunk)
@@ -90,9 +89,7 @@ class SeriesBuilder:
         if self._override and self._planes:
             kind = self._override
         planes = np.array(self._planes).reshape(-1, N_PLANE_VALUES)
-        n_volumes = max(
-            self._header.n_volumes, len(self._time_points), count_volumes(planes) if len(planes) else 1
-        )
+        n_volumes = max(self._header.n_volumes, len(self._time_points), count_volumes(planes) if len(planes) else 1)
         n_expected = self._header.n_expected
         header = replace(
             self._header,
@@ -149,7 +146,7 @@ class SeriesBuilder:
 
     def _check_diffusion(self, header: SeriesHeader, planes: np.ndarray) -> None:
         check_repeated_stack(planes, self._name_of)
-        numbers = np.unique(self._instance_numbers)
+        numbers = np.unique([0, *self._instance_numbers])
         gaps = np.flatnonzero(np.diff(numbers) > 1)
         if len(gaps):
             raise InputError(
@@ -180,26 +177,3 @@ def planes_of(image: Elements, frames: Sequence[Elements], name: str) -> list[tu
     if n_frames != len(frames):
         raise InputError(f"{name} holds {n_frames} frames but gives the position of {len(frames)}.")
     return [plane_of(frame, name) for frame in frames]
-
-
-def _same_content(first: Path, second: Path) -> bool:
-    """Whether two files are one instance, though they may have travelled in different encodings."""
-    try:
-        return _digest(first) == _digest(second) or _image_content(first) == _image_content(second)
-    except InputError:
-        return False
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def _image_content(path: Path) -> object:
-    image, parsed = require_elements(path, pixels=True)
-    if PIXEL_DATA not in image.values:
-        # A chunk's checksum is checked when it is unpacked, so its header stands for it.
-        return {tag: value for tag, value in image.values.items() if tag >> 16 != 2}
-    keywords = ("ImagePositionPatient", "ImageOrientationPatient", "RescaleSlope", "PatientWeight")
-    numbers = [frame.numbers(keyword) for frame in frames_of(image) for keyword in keywords]
-    return numbers, read_stored([(path, image, parsed)])[0].tobytes()

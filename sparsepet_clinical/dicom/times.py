@@ -5,6 +5,9 @@ from datetime import date, datetime, time, timedelta
 
 from sparsepet_clinical.dicom.elements import Elements, Key
 
+UNKNOWN_TIME = datetime(1900, 1, 1)
+"""Written where DICOM demands a date that nothing states."""
+
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d(?:\.\d*)?)?")
 _DATE_TIME = re.compile(r"(\d{8})([\d.]*)([+-]\d{4})?")
 _OFFSET = re.compile(r"([+-])(\d\d)(\d\d)")
@@ -35,7 +38,8 @@ def combine(day: date | None, since_midnight: timedelta | None) -> datetime | No
 
 def date_and_time(elements: Elements, prefix: str) -> datetime | None:
     """The pair `<prefix>Date` and `<prefix>Time`."""
-    return combine(parse_date(elements.text(prefix + "Date")), parse_time(elements.text(prefix + "Time")))
+    moment = combine(parse_date(elements.text(prefix + "Date")), parse_time(elements.text(prefix + "Time")))
+    return None if moment == UNKNOWN_TIME else moment
 
 
 def date_time(elements: Elements, key: Key, zone: str = "") -> datetime | None:

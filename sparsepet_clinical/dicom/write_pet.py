@@ -5,11 +5,11 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from sparsepet_clinical.dicom.decay import MAX_HALF_LIVES, UNKNOWN_TIME, mean_count_time_s
+from sparsepet_clinical.dicom.decay import MAX_HALF_LIVES, mean_count_time_s
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.dicom.pet_source import Inheritance, RawSource, inherit
 from sparsepet_clinical.dicom.provenance import Label, Provenance, add_provenance
-from sparsepet_clinical.dicom.times import format_date, format_time
+from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.dicom.values import code, decimal, line
 from sparsepet_clinical.dicom.write_series import WrittenSeries, upright, write_series
@@ -110,9 +110,7 @@ def _radiopharmaceutical(inherited: Inheritance) -> Dataset:
     # Without an injection time, no viewer can decay the dose to a series time that was not stated.
     if inherited.injection and inherited.series_time:
         item.RadiopharmaceuticalStartTime = format_time(inherited.injection)
-        item.RadiopharmaceuticalStartDateTime = format_date(inherited.injection) + format_time(
-            inherited.injection
-        )
+        item.RadiopharmaceuticalStartDateTime = format_date(inherited.injection) + format_time(inherited.injection)
     return item
 
 
@@ -123,9 +121,7 @@ def _timing(inherited: Inheritance, index: int) -> dict[str, Any]:
     start = max(timing.start, reference) if timing.start and reference else None
     offset_s = (start - reference).total_seconds() if start and reference else 0.0
     if timing.duration_s:
-        offset_s += (
-            mean_count_time_s(timing.duration_s, half_life_s) if half_life_s else timing.duration_s / 2
-        )
+        offset_s += mean_count_time_s(timing.duration_s, half_life_s) if half_life_s else timing.duration_s / 2
     attributes = {
         "ImageIndex": index + 1,
         "AcquisitionDate": start and format_date(start),

@@ -114,11 +114,7 @@ def _slopes(volume: Volume, signed: bool) -> list[str]:
     peaks = np.maximum(volume.values.max(axis=(1, 2)), -volume.values.min(axis=(1, 2))).astype(np.float64)
     slopes = peaks / (32767 if signed else 65535)
     largest = slopes.max() or 0.5
-    slopes = (
-        np.where(slopes > 0, slopes, largest)
-        if largest >= _MIN_DISTINCT_SLOPE
-        else np.full_like(slopes, largest)
-    )
+    slopes = np.where(slopes > 0, slopes, largest) if largest >= _MIN_DISTINCT_SLOPE else np.full_like(slopes, largest)
     # SimpleITK takes a whole-number slope on the first slice to mean that all values are integers.
     return [decimal(slope * 1.0001 if float(decimal(slope)).is_integer() else slope) for slope in slopes]
 

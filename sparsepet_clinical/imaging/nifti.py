@@ -1,6 +1,9 @@
 """NIfTI files. The units travel in the header's description."""
 
+import gzip
+import os
 import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -42,15 +45,21 @@ def write_nifti(volume: Volume, path: Path) -> None:
             sitk.WriteImage(image, Path(folder, path.name))
             Path(folder, path.name).replace(path)
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"{path} cannot be written: {getattr(error, 'strerror', 'the write failed')}."
-        ) from None
+        raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', 'the write failed')}.") from None
 
 
 def _read(path: Path) -> sitk.Image:
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
-        return sitk.ReadImage(path, imageIO="NiftiImageIO")
-    except RuntimeError:
-        raise InputError(f"{path} is not a NIfTI image with perpendicular axes, or is damaged.") from None
+        image = sitk.ReadImage(path, imageIO="NiftiImageIO")
+        # ITK fills the end of a truncated file with zeros and says nothing.
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            n_bytes = file.seek(0, os.SEEK_END)
+    except (RuntimeError, EOFError, OSError, zlib.error):
+        raise InputError(f"{path} is truncated, damaged, or not a NIfTI image with perpendicular axes.") from None
+    offset, n_bits = (int(float(image.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+    promised = offset + image.GetNumberOfPixels() * n_bits // 8
+    if n_bytes < promised:
+        raise InputError(f"{path} holds {n_bytes:,} bytes but its header promises {promised:,}. Copy it again.")
+    return image

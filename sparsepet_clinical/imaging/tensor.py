@@ -23,7 +23,7 @@ def fit_tensor(
     unit = directions / np.where(lengths > 0, lengths, 1)[:, None]
     products = unit[:, _ROWS] * unit[:, _COLUMNS] * np.where(_ROWS == _COLUMNS, 1, 2)
     design = np.column_stack([-b_values[:, None] / 1000 * products, np.ones(len(b_values))])[used]
-    if len(design) < 7 or np.linalg.matrix_rank(design, rtol=1e-3) < 7:
+    if len(design) < 7 or np.ptp(b_values[used]) < 2 * MAX_UNWEIGHTED_B or np.linalg.matrix_rank(design, rtol=1e-3) < 7:
         raise InputError(
             f"The {len(design)} diffusion volumes do not determine a tensor, "
             "which needs six independent directions and a second b-value, such as 0."
