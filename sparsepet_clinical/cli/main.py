@@ -6,6 +6,16 @@ import typer
 from typer.core import TyperGroup
 
 from sparsepet_clinical import __version__
+from sparsepet_clinical.cli import jobs
+from sparsepet_clinical.cli.demo import demo
+from sparsepet_clinical.cli.hooks import evaluate, export_onnx, simulate, train
+from sparsepet_clinical.cli.init import init
+from sparsepet_clinical.cli.pack import pack
+from sparsepet_clinical.cli.plugins import plugins
+from sparsepet_clinical.cli.process import process
+from sparsepet_clinical.cli.send import send
+from sparsepet_clinical.cli.serve import serve
+from sparsepet_clinical.cli.sparsify import sparsify
 from sparsepet_clinical.errors import InputError
 
 
@@ -27,6 +37,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for _command in (
+    *(demo, process, plugins),
+    *(init, serve, pack, send),
+    *(sparsify, simulate, train, evaluate, export_onnx),
+):
+    app.command()(_command)
+app.add_typer(jobs.app, name="jobs")
 
 
 def _print_version(wanted: bool) -> None:

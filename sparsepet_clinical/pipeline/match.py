@@ -81,9 +81,7 @@ def _choose(
         joined = [inputs[r.name].patient for r in plugin.roles if r.name in inputs and r.scope is Scope.STUDY]
         eligible = [h for h in nearby if not any(_conflict(h.patient, patient) for patient in joined)]
         if len(eligible) < len(nearby):
-            remark = (
-                f"A series for the role {role.name} was left out: its patient's name or birth date differs."
-            )
+            remark = f"A series for the role {role.name} was left out: its patient's name or birth date differs."
     else:
         eligible = [h for h in nearby if _precedes(h, primary)]
     if damaged := sorted(header.problem for header in eligible if header.problem):

@@ -29,6 +29,10 @@ class Progress(Protocol):
     def __call__(self, stage: str, done: int, total: int, /) -> None: ...
 
 
+def no_progress(stage: str, done: int, total: int, /) -> None:
+    """The `Progress` of a caller who shows none."""
+
+
 class Scope(StrEnum):
     """Where a role's series is looked for."""
 
@@ -80,7 +84,7 @@ class Plugin:
     roles: tuple[Role, ...]
     run: Hook
     depends_on: Callable[[Any], Sequence[Path]] = lambda settings: ()
-    """Given `run`'s settings, the files and folders (the model, a mask) whose contents join the job's key."""
+    """Given `run`'s settings, the files and folders (the model, a mask) whose contents join a job's key."""
     simulate: Hook | None = None
     train: Hook | None = None
     export_onnx: Hook | None = None

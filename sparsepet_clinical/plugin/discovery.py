@@ -48,9 +48,7 @@ def _load(name: str, points: list[EntryPoint]) -> Plugin:
     if not isinstance(plugin, Plugin):
         raise TypeError(f"{points[0].value} is not a Plugin")
     if plugin.contract_version != CONTRACT_VERSION:
-        raise ValueError(
-            f"written for contract {plugin.contract_version}; this release has {CONTRACT_VERSION}"
-        )
+        raise ValueError(f"written for contract {plugin.contract_version}; this release has {CONTRACT_VERSION}")
     if plugin.name != name or not PLAIN_NAME.fullmatch(name):
         raise ValueError("its name must equal its entry point's, in lower-case letters, digits and hyphens")
     if not plugin.roles or len({role.name for role in plugin.roles}) < len(plugin.roles):

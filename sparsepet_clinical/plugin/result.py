@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.qa.metric import Metric
 
@@ -22,6 +22,8 @@ class Input:
 
     header: SeriesHeader
     data: "Acquisition | Volume"
+    maps: Mapping[SeriesKind, Volume] = field(default_factory=dict)
+    """For a DWI series, its fitted FA and MD; `data` is then the FA. Empty for other kinds."""
 
 
 class Purpose(StrEnum):

@@ -1,0 +1,34 @@
+"""`init`: configure a new node."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from sparsepet_clinical.cli.options import NodeArgument
+
+
+def init(
+    folder: NodeArgument,
+    port: Annotated[int | None, typer.Option(metavar="N", help="The port to listen on. [default: 11112]")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="AE@HOST", help="A sender to let in. May be repeated.")
+    ] = None,
+    send_to: Annotated[
+        list[str] | None, typer.Option(metavar="AE@HOST:PORT", help="Where results go. May be repeated.")
+    ] = None,
+    ae_title: Annotated[str | None, typer.Option(metavar="AE", help="The node's own. [default: SPARSEPET]")] = None,
+) -> None:
+    """Write a commented DIR/node.toml for a new node."""
+    from sparsepet_clinical.node.config import NodeConfig, write_config
+    from sparsepet_clinical.plugin.discovery import discover
+    from sparsepet_clinical.plugin.settings import validate_settings
+
+    given = {"port": port, "allow": allow, "send_to": send_to, "ae_title": ae_title}
+    config = validate_settings(NodeConfig, {key: value for key, value in given.items() if value is not None}, "init")
+    print(f"Wrote {write_config(folder, config, discover())}.")
+    if not config.allow:
+        print("No sender is allowed yet, so only programs on this machine can connect.")
+    if not config.send_to:
+        print(f"No destination is set yet, so results will stay in {folder / 'jobs'}.")
+    print(f"Start the node with: sparsepet-clinical serve {shlex.quote(str(folder))}")

@@ -1,0 +1,22 @@
+"""`plugins`: what is installed."""
+
+
+def plugins() -> None:
+    """List the installed plugins, with their inputs and settings."""
+    from sparsepet_clinical.cli.outcomes import print_table
+    from sparsepet_clinical.plugin.discovery import discover
+    from sparsepet_clinical.plugin.settings import describe_settings
+
+    installed = discover()
+    for plugin in installed.plugins.values():
+        roles = (role.name if role.required else f"{role.name} (optional)" for role in plugin.roles)
+        print(f"{plugin.name} {plugin.version}: {plugin.summary}\n  Inputs: {', '.join(roles)}")
+        hooks = {"process": plugin.run, "simulate": plugin.simulate, "train": plugin.train, "evaluate": plugin.evaluate}
+        for command, hook in hooks.items():
+            if hook is not None:
+                settings = list(describe_settings(hook.settings))
+                print(f"\n  Settings of {command}:{'' if settings else ' none'}")
+                print_table((f"    {name}={default}", meaning) for name, default, meaning in settings)
+        print()
+    for name, reason in installed.broken.items():
+        print(f"{name} cannot be loaded: {reason}")

@@ -1,0 +1,94 @@
+"""Writing raw files as a container series."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from datetime import datetime
+from pathlib import Path
+
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import ExplicitVRLittleEndian, RawDataStorage
+
+from sparsepet_clinical import __version__
+from sparsepet_clinical.dicom.identity import copy_identity
+from sparsepet_clinical.dicom.raw_archive import write_archive
+from sparsepet_clinical.dicom.raw_container import ChunkInfo, add_chunk
+from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.staging import scratch_folder, sync
+from sparsepet_clinical.tomography.scan_info import ScanInfo
+
+CHUNK_BYTES = 32_000_000
+
+
+def write_container(
+    files: Sequence[Path],
+    folder: Path,
+    identity: Dataset,
+    scan: ScanInfo,
+    progress: Callable[[str, int, int], None],
+    *,
+    chunk_bytes: int = CHUNK_BYTES,
+) -> list[Path]:
+    """Write the series into `folder`. The UIDs follow from the contents, so packing twice makes one series."""
+    with scratch_folder(folder) as scratch:
+        archive_path = scratch / "archive"
+        write_archive(files, archive_path, progress)
+        n_chunks = math.ceil(archive_path.stat().st_size / chunk_bytes)
+        staged = []
+        with archive_path.open("rb") as archive:
+            archive_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
+            made = scan.start or datetime.fromtimestamp(max(path.stat().st_mtime for path in files))
+            series = _series_dataset(identity, scan, made, archive_sha256, chunk_bytes)
+            archive.seek(0)
+            for index in range(1, n_chunks + 1):
+                payload = archive.read(chunk_bytes)
+                info = ChunkInfo(
+                    index=index,
+                    n_chunks=n_chunks,
+                    n_bytes=len(payload),
+                    sha256=hashlib.sha256(payload).hexdigest(),
+                    archive_sha256=archive_sha256,
+                )
+                staged.append(scratch / f"raw-{series.SeriesInstanceUID[-10:]}-{index:05d}.dcm")
+                _instance(series, info, payload).save_as(staged[-1], enforce_file_format=True)
+                sync(staged[-1])
+                progress("Writing chunks", index, n_chunks)
+        written = [path.replace(folder / path.name) for path in staged]
+    sync(folder)
+    return written
+
+
+def _series_dataset(
+    identity: Dataset, scan: ScanInfo, made: datetime, archive_sha256: str, chunk_bytes: int
+) -> Dataset:
+    dataset = copy_identity(identity)
+    dataset.SeriesNumber = dataset.Laterality = dataset.Manufacturer = dataset.AcquisitionContextSequence = None
+    dataset.SOPClassUID = RawDataStorage
+    dataset.Modality = "PT"
+    dataset.SeriesDescription = "Raw PET data"
+    dataset.SoftwareVersions = f"sparsepet-clinical {__version__}"
+    dataset.ContentDate, dataset.ContentTime = f"{made:%Y%m%d}", f"{made:%H%M%S}"
+    if scan.start:
+        dataset.SeriesDate, dataset.SeriesTime = dataset.ContentDate, dataset.ContentTime
+    if scan.position:
+        dataset.PatientPosition = scan.position.value
+    if scan.simulated or identity.get("SyntheticData") == "YES":
+        dataset.SyntheticData = "YES"
+    if not dataset.get("StudyInstanceUID"):
+        dataset.StudyInstanceUID = derived_uid("container study", archive_sha256, identity.to_json())
+        if scan.start:
+            dataset.StudyDate, dataset.StudyTime = dataset.ContentDate, dataset.ContentTime
+    dataset.SeriesInstanceUID = derived_uid("container", archive_sha256, str(chunk_bytes), dataset.to_json())
+    return dataset
+
+
+def _instance(series: Dataset, info: ChunkInfo, payload: bytes) -> Dataset:
+    dataset = deepcopy(series)
+    dataset.SOPInstanceUID = derived_uid(series.SeriesInstanceUID, str(info.index))
+    dataset.InstanceNumber = info.index
+    add_chunk(dataset, info, payload)
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    return dataset

@@ -1,0 +1,40 @@
+"""Digests of contents, which stay the same when files are moved or sent."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pydicom.filereader import read_dataset, read_preamble
+
+from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.models.manifest import file_sha256
+
+
+def dataset_sha256(path: Path) -> str:
+    """A DICOM file's digest without its file meta information, which every receiver writes anew."""
+    with path.open("rb") as file:
+        if read_preamble(file, force=True) is not None:
+            read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def series_sha256(header: SeriesHeader, dicom_digest: Callable[[Path], str]) -> str:
+    """Raw files refer to each other by name, so their names count. Those of DICOM files do not."""
+    if header.series_uid:
+        return _combine(dicom_digest(path) for path in header.files)
+    with ThreadPoolExecutor() as pool:
+        return _combine(pool.map(lambda path: file_sha256(path) + path.name, header.files))
+
+
+def tree_sha256(path: Path) -> str:
+    """The digest of a file, or of the names and contents under a folder."""
+    if path.is_file():
+        return file_sha256(path)
+    files = (file for file in path.rglob("*") if file.is_file())
+    return _combine(file_sha256(file) + file.relative_to(path).as_posix() for file in files)
+
+
+def _combine(parts: Iterable[str]) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(sorted(parts)))).hexdigest()

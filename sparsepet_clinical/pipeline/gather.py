@@ -1,0 +1,25 @@
+"""Everything under some paths, as series: DICOM and raw files alike."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.scan import Found, scan
+from sparsepet_clinical.raw.detect import find_raw_sets
+
+
+def gather(paths: Iterable[Path], scratch: Path) -> Found:
+    """Like `scan`, with sets of raw files moved from `other_files` to `series`."""
+    found = scan(paths, scratch)
+    raw_sets = find_raw_sets(found.other_files)
+    taken = {path for header in raw_sets for path in header.files}
+    others = tuple(path for path in found.other_files if path not in taken)
+    return replace(found, series=(*found.series, *raw_sets), other_files=others)
+
+
+def series_label(found: Found, header: SeriesHeader) -> str:
+    """How the user can tell which series is meant."""
+    if header.series_uid:
+        return f"{header.modality} series {header.series_uid}"
+    return found.origin(header.files[0])

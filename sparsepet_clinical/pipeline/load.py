@@ -1,0 +1,65 @@
+"""Turning a series into the arrays that a plugin sees."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydicom import Dataset
+
+from sparsepet_clinical.dicom.diffusion import fit_diffusion
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.pet_source import RawSource
+from sparsepet_clinical.dicom.raw_unpack import read_container_header, unpack_container
+from sparsepet_clinical.dicom.read import read_volume
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.pipeline.raw_identity import with_position
+from sparsepet_clinical.plugin.contract import Progress
+from sparsepet_clinical.plugin.result import Input
+from sparsepet_clinical.raw.detect import find_raw_sets
+
+if TYPE_CHECKING:
+    from sparsepet_clinical.tomography.acquisition import Acquisition
+
+
+def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input:
+    """A container is unpacked under `scratch`, which must outlive the result."""
+    if header.problem:
+        raise InputError(header.problem)
+    if header.kind is SeriesKind.RAW_EMISSION:
+        return Input(header, _load_acquisition(header, scratch, progress))
+    progress("Reading images", 0, 1)
+    if header.kind is SeriesKind.DWI:
+        maps = fit_diffusion(header)
+        return Input(header, maps.fa, {SeriesKind.FA: maps.fa, SeriesKind.MD: maps.md})
+    return Input(header, read_volume(header))
+
+
+def source_of(primary: Input) -> SeriesHeader | RawSource:
+    """What the output takes its identity, times and dose from."""
+    if isinstance(primary.data, Volume):
+        return primary.header
+    return RawSource(primary.data.info, _container_identity(primary.header))
+
+
+def _load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) -> "Acquisition":
+    from sparsepet_clinical.raw.read import read_acquisition  # It loads torch, which images do not need.
+
+    identity, raw_set = _container_identity(header), header
+    if identity is not None:
+        raw_sets = find_raw_sets(unpack_container(header.files, Path(tempfile.mkdtemp(dir=scratch)), progress))
+        if len(raw_sets) != 1:
+            raise InputError(f"The raw container holds {len(raw_sets)} scans that can be read, and needs one.")
+        [raw_set] = raw_sets
+        if raw_set.problem:
+            raise InputError(raw_set.problem)
+    progress("Reading raw data", 0, 1)
+    acquisition = read_acquisition(raw_set.files)
+    if identity is None:
+        return acquisition
+    return replace(acquisition, info=with_position(acquisition.info, identity))
+
+
+def _container_identity(header: SeriesHeader) -> Dataset | None:
+    return read_container_header(header.files[0]) if header.series_uid else None

@@ -1,0 +1,49 @@
+"""The one function that runs a job, for the command line, the API and the node."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.gate import check_contract
+from sparsepet_clinical.pipeline.job import Job, code_sha256
+from sparsepet_clinical.pipeline.load import load_input, source_of
+from sparsepet_clinical.pipeline.publish import publish
+from sparsepet_clinical.plugin.contract import Progress
+from sparsepet_clinical.plugin.discovery import find_plugin
+from sparsepet_clinical.plugin.settings import validate_settings
+from sparsepet_clinical.qa.record import QaRecord, read_record
+from sparsepet_clinical.staging import scratch_folder, staged_folder
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`skipped` means that an earlier run had made `folder`."""
+
+    folder: Path
+    record: QaRecord
+    skipped: bool
+
+
+def run_job(job: Job, out: Path, progress: Progress) -> Finished:
+    """Load, run, gate and publish into `out / job.name`, which appears whole or not at all."""
+    folder = out / job.name
+    if folder.exists():
+        return Finished(folder, read_record(folder), skipped=True)
+    plugin = find_plugin(job.plugin)
+    settings = validate_settings(plugin.run.settings, job.settings, plugin.name)
+    if code_sha256(plugin, settings) != job.code_sha256:
+        raise InputError(f"The software or a file that {plugin.name} needs changed after the job was made.")
+
+    with scratch_folder(out) as scratch:
+        inputs = {role: load_input(header, scratch, progress) for role, header in job.inputs.items()}
+        source = source_of(inputs[plugin.roles[0].name])
+        result = plugin.run(inputs, settings, progress)
+        check_contract(plugin.name, result)
+        try:
+            with staged_folder(folder) as staged:
+                record = publish(job, plugin, result, source, staged, progress)
+        except OSError:
+            if not folder.exists():
+                raise
+            return Finished(folder, read_record(folder), skipped=True)  # Another process finished it first.
+    return Finished(folder, record, skipped=False)

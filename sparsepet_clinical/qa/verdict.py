@@ -1,0 +1,37 @@
+"""Applying limits to metrics."""
+
+import math
+from collections.abc import Iterable
+from enum import StrEnum
+
+from sparsepet_clinical.qa.metric import Metric
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+def judge(metric: Metric) -> tuple[Verdict, str | None]:
+    """The metric's verdict and, unless it passes, a sentence that says why. A value on a limit is within it."""
+    if not math.isfinite(metric.value):
+        return Verdict.FAIL, f"{metric.name} could not be measured."
+    limits = metric.limits
+    found = f"{metric.name} is {metric.value:.4g} {metric.unit}".rstrip()
+    for verdict, low, high in (
+        (Verdict.FAIL, limits.fail_below, limits.fail_above),
+        (Verdict.WARN, limits.warn_below, limits.warn_above),
+    ):
+        if low is not None and metric.value < low:
+            return verdict, f"{found}, below the {verdict} limit of {low:g}."
+        if high is not None and metric.value > high:
+            return verdict, f"{found}, above the {verdict} limit of {high:g}."
+    return Verdict.PASS, None
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """`PASS` if there are none."""
+    return max(verdicts, key=list(Verdict).index, default=Verdict.PASS)
