@@ -10,6 +10,8 @@ def weight_kg_of(image: Elements) -> float:
     weight = image.number("PatientWeight") or 0
     if weight <= 0:
         raise InputError("PatientWeight is missing")
+    if weight > 1e6:
+        raise InputError("PatientWeight is too large for kilograms or grams")
     return weight / 1000 if weight > 1000 else weight
 
 

@@ -4,7 +4,7 @@ Each function raises InputError with a phrase that names what is missing.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from sparsepet_clinical.dicom.elements import Elements, Private
@@ -29,6 +29,7 @@ _SIEMENS_DECAY_TIME = Private(0x00711022, "DT", "SIEMENS MED PT")
 _DAY = timedelta(days=1)
 _CLOCK_SLACK = timedelta(seconds=1)
 _MAX_SAME_DAY_HALF_LIFE_S = 5 * 3600
+_HALF_LIVES_S = (1.0, 1e12)
 _MAX_MEGABECQUERELS = 1e4
 
 
@@ -48,12 +49,14 @@ def dose_bq_of(image: Elements) -> float:
 
 def half_life_s_of(image: Elements) -> float:
     item = radiopharmaceutical_of(image)
-    stated = item.number("RadionuclideHalfLife") or 0
-    if stated > 0:
+    stated, nuclide = item.number("RadionuclideHalfLife") or 0, radionuclide_of(item)
+    if stated and nuclide and not math.isclose(stated, nuclide.half_life_s, rel_tol=0.05):
+        raise InputError(f"RadionuclideHalfLife is {stated:g} s, but the radionuclide is {nuclide.name}")
+    if _HALF_LIVES_S[0] <= stated <= _HALF_LIVES_S[1]:
         return stated
-    if nuclide := radionuclide_of(item):
+    if nuclide:
         return nuclide.half_life_s
-    raise InputError("RadionuclideHalfLife is missing, and so is a known radionuclide")
+    raise InputError("RadionuclideHalfLife is missing or impossible, and no known radionuclide is named")
 
 
 def injection_of(image: Elements, scan: datetime) -> datetime:
@@ -98,8 +101,8 @@ def mean_count_time_s(duration_s: float, half_life_s: float) -> float:
 def start_reference(frames: Sequence[Elements]) -> datetime:
     """The moment meant by DecayCorrection START: a stated one, else the series time, else worked back."""
     image, zone = frames[0], frames[0].text("TimezoneOffsetFromUTC")
-    if stated := date_time(image, "DecayCorrectionDateTime", zone):
-        return stated
+    if date_time(image, "DecayCorrectionDateTime", zone):
+        return _agreed(date_time(frame, "DecayCorrectionDateTime", zone) for frame in frames)
     series = date_and_time(image, "Series")
     timed = [(began, frame) for frame in frames if (began := acquisition_time(frame))]
     earliest = min((began for began, _ in timed), default=series)
@@ -108,9 +111,9 @@ def start_reference(frames: Sequence[Elements]) -> datetime:
     for key in (_GE_SCAN_TIME, _SIEMENS_DECAY_TIME):
         private = date_time(image, key, zone)
         if private and abs(private - earliest) < _DAY / 2:
-            return private
+            return _agreed(date_time(frame, key, zone) for frame in frames)
     if series and earliest - _DAY / 2 < series <= earliest + _CLOCK_SLACK:
-        return series
+        return _agreed(date_and_time(frame, "Series") for frame in frames)
     return _worked_back(timed, earliest)
 
 
@@ -156,6 +159,13 @@ def _worked_back(timed: Sequence[tuple[datetime, Elements]], earliest: datetime)
     if all(began == earliest for began, _ in timed) and _spread(offsets_s):
         return earliest  # Every bed carries the start of the whole scan.
     raise InputError("SeriesTime was overwritten, and the frames disagree on the time of decay correction")
+
+
+def _agreed(moments: Iterable[datetime | None]) -> datetime:
+    stated = set(filter(None, moments))
+    if max(stated) - min(stated) > _CLOCK_SLACK:
+        raise InputError("the slices state different times of decay correction")
+    return min(stated)
 
 
 def _spread(values: Sequence[float]) -> float:

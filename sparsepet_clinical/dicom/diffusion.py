@@ -19,6 +19,8 @@ from sparsepet_clinical.imaging.tensor import fit_tensor
 from sparsepet_clinical.imaging.volume import Units, Volume
 
 _CONVERSION_LIMIT_S = 600
+_FITTED_MD_MM2_PER_S = (0.1e-3, 4e-3)
+"""Wider than for a scanner's map, since high b-values and unmasked noise both lower a fit."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ def fit_diffusion(header: SeriesHeader) -> DiffusionMaps:
     if signal.ndim != 4 or len(signal) != len(b_values):
         raise InputError(f"The diffusion series gives {len(b_values)} b-values for an image of {signal.shape}.")
     fa, md = fit_tensor(signal, b_values, directions)
+    median = float(np.median(md[md > 0])) if md.any() else 0.0
+    if not _FITTED_MD_MM2_PER_S[0] <= median <= _FITTED_MD_MM2_PER_S[1]:
+        raise InputError(
+            f"The fit gives a median diffusivity of {median:.2g} mm²/s, which is not tissue. "
+            "The images are empty, or their b-values are wrong."
+        )
     # dcm2niix stores rows bottom to top. Turned back, the grid is that of the scanner's own maps.
     affine[:3, 3] += affine[:3, 1] * (fa.shape[1] - 1)
     affine[:3, 1] *= -1

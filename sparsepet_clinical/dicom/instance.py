@@ -9,7 +9,7 @@ from pydicom import uid
 from sparsepet_clinical.dicom.elements import Elements, Private, read_elements
 from sparsepet_clinical.dicom.header import Patient
 from sparsepet_clinical.dicom.parse import Parsed
-from sparsepet_clinical.dicom.raw_container import ChunkInfo, read_chunk_info
+from sparsepet_clinical.dicom.raw_container import CREATOR_VERSION_UID, ChunkInfo, read_chunk_info
 from sparsepet_clinical.errors import InputError
 
 ENHANCED_CLASSES = frozenset(
@@ -66,7 +66,7 @@ def summarise(path: Path, elements: Elements, parsed: Parsed) -> Instance:
         raise InputError(f"{path.name} {parsed.damage or 'has no SeriesInstanceUID'}. Export it again.")
     sop_class_uid = elements.text("SOPClassUID") or elements.text("MediaStorageSOPClassUID")
     damage, chunk = damage_of(elements, parsed), None
-    if sop_class_uid == uid.RawDataStorage and damage is None:
+    if elements.text("CreatorVersionUID") == CREATOR_VERSION_UID and damage is None:
         try:
             chunk = read_chunk_info(pydicom.dcmread(path, defer_size="64 KB", force=True))
         except InputError as error:

@@ -14,6 +14,8 @@ from sparsepet_clinical.dicom.pixels import Loaded, read_stored
 from sparsepet_clinical.dicom.series import planes_of
 from sparsepet_clinical.errors import InputError
 
+_MAX_SCALE = 1e25
+
 
 @dataclass(frozen=True, eq=False)
 class OpenSeries:
@@ -26,6 +28,8 @@ class OpenSeries:
 
     def values(self, slopes: NDArray[np.float64], intercepts: NDArray[np.float64]) -> NDArray[np.float32]:
         """The (slice, row, column) image, each frame scaled by its own slope and intercept."""
+        if max(np.abs(slopes).max(), np.abs(intercepts).max()) > _MAX_SCALE:
+            raise InputError(f"The series of {self.files[0][0].name} is rescaled past the range of real numbers.")
         stored = [frame for frames in read_stored(self.files) for frame in frames]
         values = np.empty((len(stored), *stored[0].shape), np.float32)
         for plane, index, slope in zip(values, self.order, slopes.astype(np.float32), strict=True):

@@ -119,7 +119,8 @@ class _Walk:
             elif tag == _ITEM_END and not outermost:
                 return start
             elif length == _UNDEFINED_LENGTH and tag != PIXEL_DATA:
-                values[tag] = items = []
+                items: list[Values] = []
+                values[tag] = items
                 position = self.items(items, start, None)
             else:
                 position = self._large(values, tag, start, length, end, outermost)
@@ -134,7 +135,8 @@ class _Walk:
             position += 8
             if tag == _SEQUENCE_END:
                 break
-            items.append(values := {})
+            values: Values = {}
+            items.append(values)
             stop = len(self.data) if length == _UNDEFINED_LENGTH else position + length
             position = self.elements(values, position, min(stop, len(self.data)))
         return position

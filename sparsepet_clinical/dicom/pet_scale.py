@@ -79,6 +79,8 @@ def pet_scale(frames: Sequence[Elements]) -> PetScale:
     ):
         if len(found := set(map(read, frames))) > 1:
             raise InputError(f"The slices differ in {what} ({', '.join(sorted(found))}). Export the series again.")
+    if len({"ATTN" in corrections_of(frame) for frame in frames}) > 1:
+        raise InputError("Only some of the slices are attenuation corrected. Export each reconstruction on its own.")
     image = frames[0]
     slopes, intercepts = np.array([_rescale(frame) for frame in frames]).T
     decay_correction = decay_correction_of(image)

@@ -16,6 +16,10 @@ class Radionuclide:
     snomed_rt: str
 
     @property
+    def name(self) -> str:
+        return f"{self.symbol}-{self.mass_number}"
+
+    @property
     def meaning(self) -> str:
         return f"^{self.mass_number}^{self.element}"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from sparsepet_clinical.dicom.elements import Elements, Private
+from sparsepet_clinical.dicom.elements import Elements, Key, Private
 from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.dicom.pet_attributes import corrections_of, units_of
 from sparsepet_clinical.imaging.tensor import MAX_UNWEIGHTED_B
@@ -92,7 +92,7 @@ def _pet_kind(frame: Elements, description: str, types: set[str]) -> SeriesKind:
 
 
 def _is_directional(frame: Elements) -> bool:
-    keys = ("DiffusionBValue", _SIEMENS_B_VALUE, _PHILIPS_B_VALUE, _GE_B_VALUE)
+    keys: tuple[Key, ...] = ("DiffusionBValue", _SIEMENS_B_VALUE, _PHILIPS_B_VALUE, _GE_B_VALUE)
     b_value = next(filter(None, map(frame.number, keys)), 0.0) % 1e9  # GE adds 10^9 as a flag.
     isotropic = (
         "ISOTROPIC" in (frame.text("DiffusionDirectionality"), frame.text(_SIEMENS_DIRECTIONALITY))

@@ -32,7 +32,7 @@ class SeriesBuilder:
     """Keeps a path and a few numbers for each file, and none of its elements."""
 
     def __init__(self, instance: Instance, elements: Elements, overrides: Overrides) -> None:
-        tracer = elements.item("RadiopharmaceuticalInformationSequence")
+        tracer = frames_of(elements)[0].item("RadiopharmaceuticalInformationSequence")
         scanner = map(elements.text, ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber"))
         self._header = SeriesHeader(
             kind=SeriesKind.OTHER,

@@ -1,5 +1,6 @@
 """A derived PET series that keeps its source's patient, place and SUV."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sparsepet_clinical.dicom.write_series import WrittenSeries, upright, write_
 from sparsepet_clinical.imaging.volume import Units, Volume
 
 _UNITS = {Units.BQ_PER_ML: "BQML", Units.SUV_BW: "GML", Units.PROPORTIONAL_COUNTS: "PROPCNTS"}
-_UNPAIRED = (
+UNPAIRED_PARTS = (
     "WHOLEBODY",
     "BRAIN",
     "HEAD",
@@ -69,7 +70,7 @@ def _add_series(dataset: Dataset, inherited: Inheritance) -> None:
     dataset.ImageType = ["DERIVED", "PRIMARY"]
     dataset.SeriesType = ["STATIC", "IMAGE"]
     dataset.CountsSource = "EMISSION"
-    dataset.CorrectedImage = list(inherited.corrections)
+    dataset.CorrectedImage = [term for term in inherited.corrections if re.fullmatch(r"[A-Z0-9_ ]{1,16}", term)]
     dataset.DecayCorrection = inherited.decay_correction
     # Viewers decay the dose to this moment, so it is never the time of processing.
     moment = inherited.series_time or UNKNOWN_TIME
@@ -77,7 +78,7 @@ def _add_series(dataset: Dataset, inherited: Inheritance) -> None:
     dataset.CollimatorType = None
     dataset.setdefault("PositionReferenceIndicator", None)
     # Laterality is forbidden for an unpaired body part and required for any other.
-    if dataset.get("BodyPartExamined") in _UNPAIRED:
+    if dataset.get("BodyPartExamined") in UNPAIRED_PARTS:
         dataset.pop("Laterality", None)
     else:
         dataset.pop("BodyPartExamined", None)

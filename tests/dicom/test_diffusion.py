@@ -59,6 +59,11 @@ def test_a_missing_volume_or_slice_is_refused(test_data, tmp_path, name, lost, m
         fit_diffusion(describe_series(kept))
 
 
+def test_images_without_anatomy_give_no_maps(test_data, tmp_path):
+    with pytest.raises(InputError, match="not tissue"):
+        fit_diffusion(public_series(test_data, "ge_dwi", tmp_path))
+
+
 def test_a_diffusion_series_is_not_one_volume(test_data, tmp_path):
     with pytest.raises(InputError, match="Ask for its FA or MD"):
         read_volume(public_series(test_data, "ge_dwi", tmp_path))

@@ -11,7 +11,7 @@ from sparsepet_clinical.dicom.pet_source import RawSource
 from sparsepet_clinical.dicom.provenance import Label, ModelRecord, Provenance, read_provenance
 from sparsepet_clinical.dicom.read import read_suv, read_volume, suv_scale
 from sparsepet_clinical.dicom.scan import describe_series
-from sparsepet_clinical.dicom.write_pet import write_pet
+from sparsepet_clinical.dicom.write_pet import UNPAIRED_PARTS, write_pet
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import read_nifti
 from sparsepet_clinical.imaging.volume import Units, Volume
@@ -208,7 +208,7 @@ def test_the_patients_name_survives(tmp_path, character_set, name):
     assert dataset.DeidentificationMethodCodeSequence[0].CodeMeaning == name[-3:]
 
 
-@pytest.mark.parametrize("part", ["WHOLEBODY", "BRAIN", "HEADNECK", "HEART", "PROSTATE", "BREAST", "OWN TERM"])
+@pytest.mark.parametrize("part", [*UNPAIRED_PARTS, "BREAST", "OWN TERM"])
 def test_body_parts_are_valid(tmp_path, part):
     assert dciodvfy_errors(rewrite(saved(pet_slices(BodyPartExamined=part), tmp_path), tmp_path).files[0]) == []
 

@@ -12,6 +12,7 @@ from tests.support.dicom_files import (
     change,
     change_tracer,
     enhanced_pet,
+    item,
     pet_slices,
 )
 
@@ -50,6 +51,12 @@ def at_midnight(**injection):
 def one_slice_differs():
     slices = pet_slices()
     slices[4].PatientWeight = 80
+    return slices
+
+
+def a_reference_for_each_bed():
+    slices = beds((MEAN_COUNT_MS, MEAN_COUNT_MS))
+    change(slices[3:], SeriesTime="110500")
     return slices
 
 
@@ -157,6 +164,11 @@ BLOCKED = {
     "weights differ": (one_slice_differs, ACTIVITY, "slices disagree"),
     "no dose": (lambda: tracer(RadionuclideTotalDose=None), ACTIVITY, "RadionuclideTotalDose"),
     "no half-life": (lambda: tracer(RadionuclideHalfLife=None), ACTIVITY, "RadionuclideHalfLife"),
+    "half-life in minutes": (
+        lambda: tracer(RadionuclideHalfLife=109.77, RadionuclideCodeSequence=[item(CodeMeaning="18F")]),
+        ACTIVITY,
+        "109.77 s, but the radionuclide is F-18",
+    ),
     "no injection time": (no_injection_time, ACTIVITY, "injection time"),
     "no decay correction stated": (lambda: pet_slices(DecayCorrection=None), ACTIVITY, "DecayCorrection"),
     "intercept": (lambda: pet_slices(RescaleIntercept=5), ACTIVITY, "RescaleIntercept"),
@@ -180,6 +192,7 @@ BLOCKED = {
         ACTIVITY,
         "no date",
     ),
+    "a series time for each bed": (a_reference_for_each_bed, ACTIVITY, "different times of decay correction"),
     "beds disagree": (lambda: overwritten((150_000, 150_000)), ACTIVITY, "frames disagree"),
     "NONE without durations": (
         lambda: pet_slices(DecayCorrection="NONE", ActualFrameDuration=None),
