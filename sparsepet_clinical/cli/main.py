@@ -7,9 +7,11 @@ from typer.core import TyperGroup
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.cli import jobs
+from sparsepet_clinical.cli.convert import convert
 from sparsepet_clinical.cli.demo import demo
 from sparsepet_clinical.cli.hooks import evaluate, export_onnx, simulate, train
 from sparsepet_clinical.cli.init import init
+from sparsepet_clinical.cli.inspect import inspect
 from sparsepet_clinical.cli.pack import pack
 from sparsepet_clinical.cli.plugins import plugins
 from sparsepet_clinical.cli.process import process
@@ -38,7 +40,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(demo, process, plugins),
+    *(demo, process, inspect, convert, plugins),
     *(init, serve, pack, send),
     *(sparsify, simulate, train, evaluate, export_onnx),
 ):
