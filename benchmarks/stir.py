@@ -28,9 +28,7 @@ def run_stir(prefix: Path, folder: Path, program: str, *arguments: object) -> st
     return done.stdout
 
 
-def stir_osem(
-    prefix: Path, folder: Path, grid: ImageGrid, bin_mm: float, subsets: int, iterations: int
-) -> Path:
+def stir_osem(prefix: Path, folder: Path, grid: ImageGrid, bin_mm: float, subsets: int, iterations: int) -> Path:
     """Reconstruct the PETRIC folder with OSMAPOSL, unfiltered, and return the image's header."""
     n_updates = subsets * iterations
     (folder / "osem.par").write_text(f"""\

@@ -43,9 +43,7 @@ def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
 def compare_projectors(name: str, peers: Path | None, device: str) -> None:
     geometry = api.GEOMETRIES[name]
     grid, n_subsets = api.image_grid(geometry), api.default_protocol(geometry).subsets
-    image = api.body_phantom(
-        grid, np.random.default_rng(1), lesion_diameters_mm=(10, 13, 17, 22) * 3
-    ).activity
+    image = api.body_phantom(grid, np.random.default_rng(1), lesion_diameters_mm=(10, 13, 17, 22) * 3).activity
     projector, tensor = api.Projector(geometry, grid, n_subsets, device), torch.from_numpy(image).to(device)
     ours = _seconds(lambda: projector.back(projector.forward(tensor)), repeats=21)
     print(f"{name}: one of {n_subsets} subsets, forward and back: {ours * 1000:.1f} ms", flush=True)
@@ -53,9 +51,7 @@ def compare_projectors(name: str, peers: Path | None, device: str) -> None:
         peer = Parallelproj(peers, geometry, grid, slice(None, None, n_subsets))
         theirs = _seconds(lambda: peer.back(peer.forward(image)))
         expected = peer.as_sinogram(peer.forward(image)).astype(float)
-        difference = np.linalg.norm(projector.forward(tensor).cpu().numpy() - expected) / np.linalg.norm(
-            expected
-        )
+        difference = np.linalg.norm(projector.forward(tensor).cpu().numpy() - expected) / np.linalg.norm(expected)
         print(
             f"  parallelproj {theirs:.2f} s: {theirs / ours:.0f}x; projections differ by {difference:.2%}",
             flush=True,
@@ -65,9 +61,7 @@ def compare_projectors(name: str, peers: Path | None, device: str) -> None:
 def _simulate(name: str, folder: Path) -> None:
     geometry, rng = api.GEOMETRIES[name], np.random.default_rng(2)
     phantom = api.body_phantom(api.fine_grid(geometry), rng)
-    scan = api.draw_counts(
-        api.expected_scan(geometry, phantom, _COUNTS_PER_BIN * math.prod(geometry.shape), rng), rng
-    )
+    scan = api.draw_counts(api.expected_scan(geometry, phantom, _COUNTS_PER_BIN * math.prod(geometry.shape), rng), rng)
     api.write_petric(scan, folder)
     assert scan.factors is not None
     write_sinogram(folder / "inverse_factors.hs", geometry, 1 / np.maximum(scan.factors, 1e-20))
@@ -81,9 +75,7 @@ def _reconstruct(folder: Path, device: str) -> tuple[float, float, float, NDArra
     assert scan.factors is not None
     protocol = api.default_protocol(scan.geometry)
     projector = api.Projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
-    image = api.osem(
-        projector, scan.prompts, scan.factors, scan.additive, iterations=protocol.iterations
-    ).cpu()
+    image = api.osem(projector, scan.prompts, scan.factors, scan.additive, iterations=protocol.iterations).cpu()
     end = time.perf_counter()
     peak_kb = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return read - start, end - read, int(peak_kb) * 1024 / 1e9, image.numpy()
@@ -124,9 +116,7 @@ def compare_osem(name: str, peers: Path | None, device: str) -> None:
 
 
 def main(
-    scanners: Annotated[
-        list[str] | None, typer.Argument(help="Any of signa, mmr and demo; all by default.")
-    ] = None,
+    scanners: Annotated[list[str] | None, typer.Argument(help="Any of signa, mmr and demo; all by default.")] = None,
     device: str = "cpu",
 ) -> None:
     peers = Path(prefix) if (prefix := os.environ.get("SPARSEPET_PEERS")) else None

@@ -24,10 +24,12 @@ from .imaging.resample import smoothed as smoothed
 from .imaging.resample import subdivided as subdivided
 from .imaging.volume import Units as Units
 from .imaging.volume import Volume as Volume
+from .models.export import export_onnx as export_onnx
 from .models.manifest import SHIPPED_MODELS as SHIPPED_MODELS
 from .models.manifest import Model as Model
 from .models.manifest import load_model as load_model
 from .models.manifest import write_manifest as write_manifest
+from .models.session import Session as Session
 from .pipeline.batch import Outcome as Outcome
 from .pipeline.batch import process as process
 from .pipeline.pack import pack as pack
@@ -36,6 +38,7 @@ from .qa.scores import nmse as nmse
 from .qa.scores import psnr_db as psnr_db
 from .qa.scores import ssim_map as ssim_map
 from .raw.petric import write_petric as write_petric
+from .raw.read import find_scans as find_scans
 from .raw.read import read_acquisition as read_acquisition
 from .raw.stir_image import read_stir_image as read_stir_image
 from .raw.stir_image import write_stir_image as write_stir_image
@@ -58,8 +61,11 @@ from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.dead_crystals import find_layout as find_layout
+from .tomography.dead_crystals import silent_share as silent_share
 from .tomography.device import choose_device as choose_device
-from .tomography.gaussian import gaussian_blur as gaussian_blur
+from .tomography.filters import gaussian_blur as gaussian_blur
+from .tomography.filters import regridded as regridded
 from .tomography.geometry import GEOMETRIES as GEOMETRIES
 from .tomography.geometry import SinogramGeometry as SinogramGeometry
 from .tomography.geometry import spanned_segments as spanned_segments
@@ -73,5 +79,10 @@ from .tomography.osem import subset_sensitivities as subset_sensitivities
 from .tomography.projector import Projector as Projector
 from .tomography.scan_info import PatientPosition as PatientPosition
 from .tomography.scan_info import ScanInfo as ScanInfo
+from .tomography.scanner import Protocol as Protocol
 from .tomography.scanner import Scanner as Scanner
+from .tomography.sparse_scan import SparseScan as SparseScan
+from .tomography.sparse_scan import resolve_scan as resolve_scan
 from .tomography.thinning import thin as thin
+from .tomography.threads import bands as bands
+from .tomography.threads import parallel_map as parallel_map

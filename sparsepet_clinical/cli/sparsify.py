@@ -16,9 +16,7 @@ def sparsify(
         str | None,
         typer.Option(help="The crystals to keep. [default: chessboard:1x1, or full with --keep-fraction]"),
     ] = None,
-    keep_fraction: Annotated[
-        float | None, typer.Option(help="The share of the counts to keep, at random.")
-    ] = None,
+    keep_fraction: Annotated[float | None, typer.Option(help="The share of the counts to keep, at random.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the random choice of counts.")] = 0,
 ) -> None:
     """Remove detectors or counts from a full scan, and record what was done."""
@@ -31,7 +29,5 @@ def sparsify(
     layout = layout or ("chessboard:1x1" if keep_fraction is None else "full")
     files = scan_files(source)
     with staged_folder(out) as folder:
-        before, after = sparsify_files(
-            files, folder, layout, 1 if keep_fraction is None else keep_fraction, seed
-        )
+        before, after = sparsify_files(files, folder, layout, 1 if keep_fraction is None else keep_fraction, seed)
     typer.echo(f"Kept {after:,.0f} of {before:,.0f} events with the layout {layout}, in {out}")

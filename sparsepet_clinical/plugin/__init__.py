@@ -2,7 +2,16 @@
 
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.plugin.contract import CONTRACT_VERSION, Hook, Plugin, Progress, Role, Scope, Settings
+from sparsepet_clinical.plugin.contract import (
+    CONTRACT_VERSION,
+    Hook,
+    Plugin,
+    Progress,
+    Role,
+    Scope,
+    Settings,
+    no_progress,
+)
 from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
 from sparsepet_clinical.qa.metric import Limits, Metric
 
@@ -23,4 +32,5 @@ __all__ = [
     "SeriesHeader",
     "SeriesKind",
     "Settings",
+    "no_progress",
 ]

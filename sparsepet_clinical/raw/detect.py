@@ -40,9 +40,7 @@ def _folder_sets(folder: Path, given: set[Path]) -> Iterator[SeriesHeader]:
     emissions = {path: part for path, part in parts.items() if part in COMPANIONS}
     if not emissions:
         return
-    parts |= {
-        path: part_of(path) for path in sorted(folder.iterdir()) if path not in given and path.is_file()
-    }
+    parts |= {path: part_of(path) for path in sorted(folder.iterdir()) if path not in given and path.is_file()}
     sinograms = [path.name.lower() for path, part in parts.items() if part is Part.STIR_PROMPTS]
     for path, part in emissions.items():
         companions = [other for other, found in parts.items() if found in COMPANIONS[part]]
@@ -51,9 +49,7 @@ def _folder_sets(folder: Path, given: set[Path]) -> Iterator[SeriesHeader]:
             continue  # A PETRIC folder's further sinograms are randoms, scatter and the like.
         try:
             if is_other_sinogram and companions and len(sinograms) > 1:
-                raise InputError(
-                    f"{companions[0].name} could belong to several sinograms. Name the scan {PROMPTS}."
-                )
+                raise InputError(f"{companions[0].name} could belong to several sinograms. Name the scan {PROMPTS}.")
             if part is Part.STIR_PROMPTS:
                 _check_no_orphan(folder)
             raw_set = open_raw_set([path, *companions])
@@ -66,9 +62,7 @@ def _check_no_orphan(folder: Path) -> None:
     """Going on without a correction whose header was lost would give a plausible but wrong image."""
     for header in (folder / FACTORS, folder / ADDITIVE):
         if header.with_suffix(".s").exists() and not header.exists():
-            raise InputError(
-                f"{header.stem}.s has no {header.name}. Restore the header, or remove the data file."
-            )
+            raise InputError(f"{header.stem}.s has no {header.name}. Restore the header, or remove the data file.")
 
 
 def _series(

@@ -80,9 +80,7 @@ class Header:
             return default
         first, *others = self.integers(key)
         if others or first < 0:
-            raise self.error(
-                f"gives '{key}' as {self.get(key)!r}, where one whole number of 0 or more is expected."
-            )
+            raise self.error(f"gives '{key}' as {self.get(key)!r}, where one whole number of 0 or more is expected.")
         return first
 
     def _parse_number(self, key: str, text: str) -> float:
@@ -91,9 +89,7 @@ class Header:
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise self.error(
-                f"gives '{key}' as {text.strip()[:40]!r}, which is not a number with a decimal point."
-            )
+            raise self.error(f"gives '{key}' as {text.strip()[:40]!r}, which is not a number with a decimal point.")
         return value
 
     @property
@@ -104,9 +100,7 @@ class Header:
             raise self.error("has no 'name of data file'.")
         named = PureWindowsPath(name.strip('"'))
         if len(named.parts) > 1 and not named.root:
-            raise self.error(
-                "names a data file in another folder. Put the two side by side, and correct the name."
-            )
+            raise self.error("names a data file in another folder. Put the two side by side, and correct the name.")
         candidates = [self.path.parent / named.name]
         if self.path.suffix.lower() == ".hdr":
             # Siemens' headers often keep the name that the file had on the scanner.
@@ -126,9 +120,7 @@ class Header:
         # Big-endian is Interfile's default.
         order = {"littleendian": "<", "bigendian": ">", "": ">"}.get(self.word("imagedata byte order"))
         if kind is None or order is None or size not in ((4, 8) if kind == "f" else (1, 2, 4, 8)):
-            raise self.error(
-                "gives a number format, size or byte order that is not a standard float or integer."
-            )
+            raise self.error("gives a number format, size or byte order that is not a standard float or integer.")
         return np.dtype(f"{order}{kind}{size}")
 
     def check_size(self, n_bytes: int) -> None:
@@ -152,9 +144,7 @@ class Header:
 
 def read_header(path: Path) -> Header:
     if path.stat().st_size > MAX_HEADER_BYTES:
-        raise InputError(
-            f"{path.name} is past the limit of {MAX_HEADER_BYTES:,} bytes for an Interfile header."
-        )
+        raise InputError(f"{path.name} is past the limit of {MAX_HEADER_BYTES:,} bytes for an Interfile header.")
     entries: dict[str, list[str]] = {}
     for line in path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", "").splitlines():
         key, _, value = line.strip().removeprefix(OWN_PREFIX).partition(";")[0].partition(":=")

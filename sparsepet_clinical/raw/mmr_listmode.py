@@ -34,9 +34,7 @@ def check_listmode(header: Header) -> None:
     """Refuse a list that is not the mMR's, or whose file is not as long as its header says."""
     system = header.get("originating system") or "2008"
     if known_scanner(system) != MMR:
-        raise header.error(
-            f"is list mode from the unknown scanner {system[:40]!r}; only the mMR's (2008) is read."
-        )
+        raise header.error(f"is list mode from the unknown scanner {system[:40]!r}; only the mMR's (2008) is read.")
     if (n_bits := header.count("LM event and tag words format (bits)")) != 32:
         raise header.error(f"describes {n_bits}-bit list mode. Acquire or export it in the 32-bit format.")
     for key, expected in _SAMPLING.items():
@@ -63,9 +61,7 @@ def event_crystals(events: NDArray[np.uint32], header: Header) -> list[NDArray[n
     """Each event's first and second crystal, as flat indices into (ring, crystal)."""
     planes, lines = np.divmod(events & (_PROMPT_BIT - 1), _PLANE_SIZE)
     if planes.max(initial=0) >= _ADDRESSES.n_planes:
-        raise InputError(
-            f"{header.data_path.name} holds events outside the sinogram: it is damaged or not list mode."
-        )
+        raise InputError(f"{header.data_path.name} holds events outside the sinogram: it is damaged or not list mode.")
     ends = zip(_ADDRESSES.ring_pairs[1:], _ADDRESSES.crystal_pairs(), strict=True)
     return [(rings * MMR.n_crystals).take(planes) + crystals.take(lines) for rings, crystals in ends]
 

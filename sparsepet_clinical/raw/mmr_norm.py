@@ -20,10 +20,7 @@ def read_norm(header: Header) -> NDArray[np.float32]:
     values = np.array(header.map_data(NORM_BYTES // 4, np.dtype("<f4")))
     *parts, _ = np.split(values, np.cumsum([math.prod(shape) for shape in _SHAPES]))
     geometric, interference, crystals, axial = map(np.reshape, parts, _SHAPES)
-    if (
-        not all(np.isfinite(part).all() and part.min() >= 0 and part.any() for part in parts)
-        or not axial.all()
-    ):
+    if not all(np.isfinite(part).all() and part.min() >= 0 and part.any() for part in parts) or not axial.all():
         raise header.error("describes a norm with negative, NaN or all-zero components. Export it again.")
 
     # The file counts crystals one lower than the sinogram does, and holds values near 1 at the gaps.

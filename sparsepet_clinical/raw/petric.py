@@ -32,9 +32,7 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
             background[weights == 0] = 0
         _checked(additive, background, "values")
     # The record of what is modelled holds only while the files that model it are there.
-    absent = (("NORM", "ATTN", "DTIM") if factors is None else ()) + (
-        ("SCAT", "RAN") if additive is None else ()
-    )
+    absent = (("NORM", "ATTN", "DTIM") if factors is None else ()) + (("SCAT", "RAN") if additive is None else ())
     return Acquisition(
         geometry=geometry,
         prompts=counts,
@@ -51,9 +49,7 @@ def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArra
         return sinogram
     n_undefined = np.count_nonzero(~np.isfinite(sinogram))
     fault = (
-        f"NaN or infinite {what} in {n_undefined:,}"
-        if n_undefined
-        else f"negative {what} in {(sinogram < 0).sum():,}"
+        f"NaN or infinite {what} in {n_undefined:,}" if n_undefined else f"negative {what} in {(sinogram < 0).sum():,}"
     )
     raise InputError(
         f"{header.data_path.name} holds {fault} of its bins. It must be finite and not negative: "

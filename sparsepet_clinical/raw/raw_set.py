@@ -73,9 +73,7 @@ class RawSet:
         check_record_version(self.emission)
         scan_info(self.emission)
         if self.part is Part.SIEMENS_SINOGRAM:
-            raise self.emission.error(
-                "is a Siemens sinogram, which is not supported. Export the scan as list mode."
-            )
+            raise self.emission.error("is a Siemens sinogram, which is not supported. Export the scan as list mode.")
         if self.part is Part.LIST_MODE:
             check_listmode(self.emission)
             for norm in self.companions.values():
@@ -97,9 +95,7 @@ def open_raw_set(files: Sequence[Path]) -> RawSet:
     for wanted in COMPANIONS[part]:
         paths = [path for path, found in parts.items() if found is wanted]
         if len(paths) > 1:
-            raise InputError(
-                f"{paths[0].name} and {paths[1].name} could both correct this scan. Keep only one."
-            )
+            raise InputError(f"{paths[0].name} and {paths[1].name} could both correct this scan. Keep only one.")
         companions |= {wanted: read_header(path) for path in paths}
     raw_set = RawSet(part, read_header(emissions[0]), companions)
     raw_set.check()

@@ -13,9 +13,7 @@ RECORD_VERSION = 1
 _CORRECTIONS = ("NORM", "ATTN", "SCAT", "RAN", "DTIM")
 
 
-def record_lines(
-    layout: Layout | None, corrections: tuple[str, ...] = (), kept_fraction: float = 1.0
-) -> list[str]:
+def record_lines(layout: Layout | None, corrections: tuple[str, ...] = (), kept_fraction: float = 1.0) -> list[str]:
     entries: dict[str, object] = {
         "record version": RECORD_VERSION,
         "modelled corrections": list(corrections) or None,

@@ -60,17 +60,13 @@ def views_before_planes(header: Header) -> bool:
         "axialcoordinate",
         "view",
     ]:
-        raise header.error(
-            "does not label its axes tangential coordinate, axial coordinate, view and segment."
-        )
+        raise header.error("does not label its axes tangential coordinate, axial coordinate, view and segment.")
     return labels[2] == "view"
 
 
 def read_geometry(header: Header) -> SinogramGeometry:
     if header.count("matrix size [5]", 1) > 1:
-        raise header.error(
-            "holds time-of-flight bins, which are not supported. Sum them first, as STIR's SSRB does."
-        )
+        raise header.error("holds time-of-flight bins, which are not supported. Sum them first, as STIR's SSRB does.")
     if header.count("number of time frames", 1) > 1:
         raise header.error("holds several time frames. Write each to a file of its own.")
     applied = header.word("applied corrections")
@@ -81,9 +77,7 @@ def read_geometry(header: Header) -> SinogramGeometry:
     lowest, highest = map(header.integers, _RING_DIFFERENCE_KEYS)
     n_planes = header.integers(f"matrix size [{plane_axis}]")
     if not len(lowest) == len(highest) == len(n_planes) == header.count("matrix size [4]"):
-        raise header.error(
-            "lists ring differences or axial sizes for another number of segments than it states."
-        )
+        raise header.error("lists ring differences or axial sizes for another number of segments than it states.")
     geometry = SinogramGeometry(
         _scanner(header, arc_corrected),
         tuple(map(Segment, lowest, highest)),
@@ -121,8 +115,8 @@ def geometry_lines(geometry: SinogramGeometry) -> list[str]:
     entries |= {"Scanner parameters": "", "Scanner type": scanner.name}
     entries |= {key: getattr(scanner, field) for field, key in _COUNTS.items()}
     for field, (key, scale) in _MEASURES.items():
-        if (value := getattr(scanner, field)) is not None:
-            entries[key] = round(value / scale, 9)
+        value = getattr(scanner, field)
+        entries[key] = round((geometry.bin_mm if value is None else value) / scale, 9)
     entries |= zip(_BLOCK_KEYS, scanner.block, strict=True)
     entries |= {
         "Maximum number of non-arc-corrected bins": geometry.n_bins,

@@ -33,9 +33,7 @@ def read_stir_image(path: Path) -> StirImage:
         offset_mm = header.number(f"first pixel offset (mm) [{axis}]")
         shape.append(size)
         spacing_mm.append(step_mm)
-        first_voxel_mm.append(
-            (0 if axis == 3 else -(size // 2) * step_mm) if offset_mm is None else offset_mm
-        )
+        first_voxel_mm.append((0 if axis == 3 else -(size // 2) * step_mm) if offset_mm is None else offset_mm)
     values = np.array(header.map_data(math.prod(shape)), np.float32).reshape(shape)
     values *= header.number("image scaling factor[1]") or 1
     return StirImage(values, tuple(spacing_mm), tuple(first_voxel_mm))

@@ -54,9 +54,7 @@ def _moment(header: Header, event: str) -> datetime | None:
     try:
         return datetime.strptime(f"{date} {time.partition('.')[0]}", "%Y:%m:%d %H:%M:%S")
     except ValueError:
-        raise header.error(
-            f"gives the {event} as {date[:20]!r} {time[:20]!r}, not as yyyy:mm:dd hh:mm:ss."
-        ) from None
+        raise header.error(f"gives the {event} as {date[:20]!r} {time[:20]!r}, not as yyyy:mm:dd hh:mm:ss.") from None
 
 
 def study_lines(info: ScanInfo) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -65,7 +66,7 @@ def body_phantom(
     *,
     head: bool = False,
     lesion_diameters_mm: Sequence[float] = (10, 13, 17, 22),
-    lesion_ratio: float = 4.0,
+    lesion_ratios: Sequence[float] = (4.0,),
 ) -> Phantom:
     """A trunk with organs, spine and perhaps lungs and arms, or a head, with texture and separate lesions."""
     activity, mu = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
@@ -96,9 +97,7 @@ def body_phantom(
         ):
             paint(list(centre), list(radii - inset), uptake, attenuation)
         for _ in range(60):
-            paint(
-                list(inner_point()), list(rng.uniform(4, 14, 3)), cortex * rng.uniform(0.1, 1), _SOFT_TISSUE
-            )
+            paint(list(inner_point()), list(rng.uniform(4, 14, 3)), cortex * rng.uniform(0.1, 1), _SOFT_TISSUE)
     else:
         paint(list(centre), list(radii), rng.uniform(0.4, 0.8), 0.93 * _SOFT_TISSUE)
         paint(list(centre), list(radii - rng.uniform(8, 25)), 1, _SOFT_TISSUE)
@@ -128,19 +127,16 @@ def body_phantom(
             paint((z, centre[1] + 0.55 * depth, centre[2]), (13, 16, 19), rng.uniform(1.3, 2), _BONE)
 
     for scale_mm, strength in ((40, 0.2), (12, 0.12)):
-        knots = [
-            max(round(n * step / scale_mm), 2) for n, step in zip(grid.shape, grid.spacing_mm, strict=True)
-        ]
+        knots = [max(round(n * step / scale_mm), 2) for n, step in zip(grid.shape, grid.spacing_mm, strict=True)]
         coarse = torch.from_numpy(rng.normal(0, strength, (1, 1, *knots)).astype(np.float32))
         activity *= interpolate(coarse, grid.shape, mode="trilinear")[0, 0].exp_().numpy()
 
     lesions: list[Lesion] = []
-    for diameter_mm in lesion_diameters_mm:
+    for diameter_mm, lesion_ratio in zip(lesion_diameters_mm, cycle(lesion_ratios)):
         for _ in range(200):
             z, y, x = inner_point().tolist()
             gaps = [
-                np.linalg.norm(np.subtract((z, y, x), other.centre_mm)) - other.diameter_mm / 2
-                for other in lesions
+                np.linalg.norm(np.subtract((z, y, x), other.centre_mm)) - other.diameter_mm / 2 for other in lesions
             ]
             if abs(z) < half_length_mm - diameter_mm and min(gaps, default=np.inf) > diameter_mm / 2 + 15:
                 box, inside = ellipsoid(grid, (z, y, x), [diameter_mm / 2] * 3)

@@ -1,6 +1,5 @@
 """A full-ring scan of a phantom: detector blur, attenuation, efficiencies, scatter, randoms and noise."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,12 @@ from torch import Tensor
 from sparsepet_clinical.simulate.body import Phantom
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.crystal_pairs import mean_pair_product
-from sparsepet_clinical.tomography.gaussian import gaussian_blur
+from sparsepet_clinical.tomography.filters import gaussian_blur
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
+from sparsepet_clinical.tomography.layout import Layout
 from sparsepet_clinical.tomography.projector import Projector
 from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
+from sparsepet_clinical.tomography.threads import parallel_map
 
 _SCATTER_SIGMA_MM = 80.0
 _EFFICIENCY_SPREAD = 0.06
@@ -47,7 +48,7 @@ def expected_scan(
     efficiency *= torch.from_numpy(geometry.pairs_per_plane).to(device)[:, None, None]
 
     def detected(sinogram: Tensor) -> float:
-        return sum(float(torch.vdot(a.ravel(), b.ravel())) for a, b in zip(efficiency, sinogram, strict=True))
+        return float((efficiency.flatten(0, 1)[:, None] @ sinogram.flatten(0, 1)[..., None]).sum())
 
     background = _scatter_shape(geometry, trues)
     n_trues = detected(trues)
@@ -69,20 +70,19 @@ def expected_scan(
 def _scatter_shape(geometry: SinogramGeometry, trues: Tensor) -> Tensor:
     """A wide Gaussian blur along the bins, as two narrower ones through a coarse grid."""
     bins_mm = geometry.scanner.radius_mm * np.sin(geometry.half_angles)
-    knots_mm = np.arange(
-        bins_mm[0] - _SCATTER_SIGMA_MM, bins_mm[-1] + _SCATTER_SIGMA_MM, _SCATTER_SIGMA_MM / 2
-    )
+    knots_mm = np.arange(bins_mm[0] - _SCATTER_SIGMA_MM, bins_mm[-1] + _SCATTER_SIGMA_MM, _SCATTER_SIGMA_MM / 2)
     kernel = torch.from_numpy(np.exp(-(((bins_mm[:, None] - knots_mm) / _SCATTER_SIGMA_MM) ** 2))).to(trues)
     return trues @ kernel @ kernel.T
 
 
-def draw_counts(scan: Acquisition, rng: np.random.Generator) -> Acquisition:
-    """The scan with Poisson counts drawn from its prompts."""
-    counts = np.empty_like(scan.prompts)
+def draw_counts(scan: Acquisition, rng: np.random.Generator, layout: Layout | None = None) -> Acquisition:
+    """The scan with Poisson counts drawn from its prompts, on the crystals of `layout` alone if one is given."""
+    counts = np.ones_like(scan.prompts) if layout is None else layout.measured_fraction(scan.geometry)
 
-    def draw(plane: int, stream: np.random.Generator) -> None:
-        counts[plane] = stream.poisson(scan.prompts[plane])
+    streams = rng.spawn(len(counts))
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(draw, range(len(counts)), rng.spawn(len(counts))))
-    return replace(scan, prompts=counts)
+    def draw(plane: int) -> None:
+        counts[plane] = streams[plane].poisson(counts[plane] * scan.prompts[plane])
+
+    parallel_map(draw, range(len(counts)))
+    return replace(scan, prompts=counts, layout=layout or scan.layout)

@@ -6,15 +6,18 @@ from numpy.typing import NDArray
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 
 
-def mean_pair_product(geometry: SinogramGeometry, values: NDArray[np.generic]) -> NDArray[np.float32]:
-    """(plane, view, bin): the product of two crystals' `values`, averaged over the pairs that a bin sums."""
+def mean_pair_product(
+    geometry: SinogramGeometry, values: NDArray[np.generic], n_planes: int | None = None
+) -> NDArray[np.float32]:
+    """(plane, view, bin): the product of two crystals' `values`, averaged over the pairs that a bin sums.
+
+    `n_planes` asks for the first few planes only.
+    """
     steps, resampling = _arc_resampling(geometry) if geometry.arc_corrected else (None, None)
-    first, second = (
-        values.astype(np.float32).take(crystals, axis=1) for crystals in geometry.crystal_pairs(steps)
-    )
+    first, second = (values.astype(np.float32).take(crystals, axis=1) for crystals in geometry.crystal_pairs(steps))
     pairs = geometry.ring_pairs
-    ends = np.searchsorted(pairs.plane, np.arange(geometry.n_planes + 1))
-    means = np.empty(geometry.shape, np.float32)
+    ends = np.searchsorted(pairs.plane, np.arange((n_planes or geometry.n_planes) + 1))
+    means = np.empty((len(ends) - 1, *geometry.shape[1:]), np.float32)
     for plane, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
         total = first[pairs.first[start]] * second[pairs.second[start]]
         for pair in range(start + 1, stop):

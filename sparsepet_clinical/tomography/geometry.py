@@ -51,11 +51,7 @@ class SinogramGeometry:
 
     def __post_init__(self) -> None:
         n_rings, n_crystals = self.scanner.n_rings, self.scanner.n_crystals
-        if (
-            n_rings > MAX_RINGS
-            or n_crystals > MAX_CRYSTALS
-            or self.n_planes * self.n_views * self.n_bins > MAX_BINS
-        ):
+        if n_rings > MAX_RINGS or n_crystals > MAX_CRYSTALS or self.n_planes * self.n_views * self.n_bins > MAX_BINS:
             raise InputError(
                 f"A sinogram of shape {self.shape} from {n_rings} rings of {n_crystals} crystals is past the limit "
                 f"of {MAX_BINS:,} bins, {MAX_RINGS} rings and {MAX_CRYSTALS} crystals a ring."
@@ -129,9 +125,7 @@ class SinogramGeometry:
     def pairs_per_plane(self) -> NDArray[np.float32]:
         return np.bincount(self.ring_pairs.plane).astype(np.float32)
 
-    def crystal_pairs(
-        self, steps: NDArray[np.intp] | None = None
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def crystal_pairs(self, steps: NDArray[np.intp] | None = None) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """(unmashed view, bin): the first and second crystal, the nearest ones if arc-corrected.
 
         `steps` gives other radial positions, as signed numbers of uncorrected bins from the axis.
@@ -167,5 +161,5 @@ GEOMETRIES = {
     "signa": SinogramGeometry(SIGNA, spanned_segments(2, 44), 224, 357),
     "mmr": SinogramGeometry(MMR, spanned_segments(11, 60), 252, 344),
     "mmr-span1": SinogramGeometry(MMR, spanned_segments(1, 60), 252, 344),
-    "demo": SinogramGeometry(DEMO, spanned_segments(2, 17), 140, 185),
+    "demo": SinogramGeometry(DEMO, spanned_segments(2, 17), 144, 191),
 }

@@ -39,9 +39,7 @@ class ImageGrid:
     @property
     def axes_mm(self) -> list[NDArray[np.float64]]:
         """The voxel centres along z, y and x."""
-        return [
-            (np.arange(n) - (n - 1) / 2) * step for n, step in zip(self.shape, self.spacing_mm, strict=True)
-        ]
+        return [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(self.shape, self.spacing_mm, strict=True)]
 
     def to_patient(self, image: NDArray[np.float32], position: PatientPosition, units: Units) -> Volume:
         """The image as an axial volume whose LPS origin is the scanner's centre."""
@@ -60,14 +58,10 @@ def default_protocol(geometry: SinogramGeometry) -> Protocol:
     return Protocol(subsets, -(-56 // subsets), round(2 * geometry.bin_mm, 1), matrix, geometry.bin_mm)
 
 
-def image_grid(
-    geometry: SinogramGeometry, matrix: int | None = None, pixel_mm: float | None = None
-) -> ImageGrid:
+def image_grid(geometry: SinogramGeometry, matrix: int | None = None, pixel_mm: float | None = None) -> ImageGrid:
     """A grid with slices at half the ring pitch. Given one of `matrix` and `pixel_mm`, it keeps the usual field."""
     usual = default_protocol(geometry)
     field_mm = usual.matrix * usual.pixel_mm
     pixel_mm = pixel_mm or (field_mm / matrix if matrix else usual.pixel_mm)
     scanner = geometry.scanner
-    return ImageGrid(
-        matrix or round(field_mm / pixel_mm), pixel_mm, 2 * scanner.n_rings - 1, scanner.ring_pitch_mm / 2
-    )
+    return ImageGrid(matrix or round(field_mm / pixel_mm), pixel_mm, 2 * scanner.n_rings - 1, scanner.ring_pitch_mm / 2)

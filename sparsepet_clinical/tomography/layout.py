@@ -65,13 +65,9 @@ def _read_mask(path: Path, scanner: Scanner) -> NDArray[np.bool_]:
             rows = [cells for line in lines if (cells := re.findall(r'[^\s,;"]+', line))]
             mask = np.array(rows, float)
     except (ValueError, EOFError) as error:
-        raise InputError(
-            f"{path.name} is not a table of 0 and 1 with equal rows and no heading: {error}"
-        ) from None
+        raise InputError(f"{path.name} is not a table of 0 and 1 with equal rows and no heading: {error}") from None
     if mask.shape != shape:
-        raise InputError(
-            f"{path.name} has shape {mask.shape}, but {scanner.name} has {shape} rings and crystals."
-        )
+        raise InputError(f"{path.name} has shape {mask.shape}, but {scanner.name} has {shape} rings and crystals.")
     if not np.isin(mask, (0, 1)).all():
         raise InputError(f"{path.name} holds values other than 1 (present) and 0 (absent).")
     return mask == 1

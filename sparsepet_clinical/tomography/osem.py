@@ -1,14 +1,16 @@
 """Ordinary-Poisson ordered-subset expectation maximisation."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparsepet_clinical.tomography.gaussian import gaussian_blur
+from sparsepet_clinical.tomography.filters import gaussian_blur
 from sparsepet_clinical.tomography.projector import Projector
+from sparsepet_clinical.tomography.threads import bands, parallel_map
 
 # Relative to the starting value. A voxel at exactly zero could never recover, and denormal numbers are slow.
 _FLOOR = 1e-9
@@ -51,37 +53,47 @@ def osem(
         return gaussian_blur(image, grid, psf_mm, self_adjoint=True)
 
     sensitivities = sensitivities or subset_sensitivities(projector, weights, psf_mm)
-    overall = torch.zeros_like(sensitivities[0])
-    for sensitivity in sensitivities:
-        overall += sensitivity
-    support = overall.mul_(_field_of_view(projector)).sign()
-    image = support * (counts.sum() / overall.sum()).nan_to_num(posinf=0)
-    floor = image * _FLOOR
+    counts, n_counts = _modelled_counts(counts, weights)
+    row_bands = bands(grid.matrix, 8, device)
+    image = torch.zeros_like(sensitivities[0])
+    parallel_map(lambda rows: [image[:, rows].add_(each[:, rows]) for each in sensitivities], row_bands, device)
+    level = (n_counts / image.mul_(_field_of_view(projector)).sum()).nan_to_num(posinf=0)
+    floor = image.sign_().mul_(level) * _FLOOR
 
-    scratch = torch.empty(projector.subset_shape(0), device=device)
+    def ratio(views: slice, mean: Tensor, piece: tuple[slice, ...]) -> Tensor:
+        # The factors cancel between the ratio and its back projection.
+        if background is not None:
+            mean += background[:, views][piece]
+        return torch.div(counts[:, views][piece], mean, out=mean).nan_to_num_(0, 0, 0)
+
+    def update(numerator: Tensor, sensitivity: Tensor, rows: slice) -> None:
+        # Where this subset sees nothing, 0 / 0 becomes 1 and the voxel keeps its value.
+        gain = numerator[:, rows].div_(sensitivity[:, rows]).nan_to_num_(1, 1, 1)
+        image[:, rows].mul_(gain).clamp_(min=floor[:, rows])
+
     order = _subset_order(n_subsets) * iterations
     for done, k in enumerate(order, start=1):
-        views = slice(k, None, n_subsets)
-        mean = projector.forward(blur(image), k, out=scratch[:, : projector.subset_shape(k)[1]])
-        if background is not None:
-            mean += background[:, views]
-        # The factors cancel between the ratio and its back projection, except that they switch bins off.
-        ratio = (
-            torch.div(counts[:, views], mean, out=mean).div_(weights[:, views].sign()).nan_to_num_(0, 0, 0)
-        )
-        # Where this subset sees nothing, 0 / 0 becomes 1 and the voxel keeps its value.
-        image *= blur(projector.back(ratio, k)).div_(sensitivities[k]).nan_to_num_(1, 1, 1)
-        image.clamp_(min=floor)
+        numerator = blur(projector.round_trip(blur(image), k, partial(ratio, slice(k, None, n_subsets))))
+        parallel_map(partial(update, numerator, sensitivities[k]), row_bands, device)
         progress(done, len(order))
     return gaussian_blur(image, grid, filter_mm).contiguous()
+
+
+def _modelled_counts(counts: Tensor, weights: Tensor) -> tuple[Tensor, float]:
+    """The counts without any in bins whose factor is zero, and their sum."""
+
+    def totals(planes: slice) -> tuple[float, float]:
+        stray = 0 if weights[planes].amin() > 0 else weights[planes].sign().sub_(1).mul_(counts[planes]).sum()
+        return float(counts[planes].sum()), -float(stray)
+
+    n_all, n_stray = np.sum(parallel_map(totals, bands(len(counts), 4, counts.device), counts.device), axis=0)
+    return (weights.sign().mul_(counts) if n_stray else counts), float(n_all - n_stray)
 
 
 def _field_of_view(projector: Projector) -> Tensor:
     """(y, x): the pixels that every view covers."""
     _, y, x = projector.grid.axes_mm
-    return torch.from_numpy(np.hypot(y[:, None], x) <= projector.geometry.field_radius_mm).to(
-        projector.device
-    )
+    return torch.from_numpy(np.hypot(y[:, None], x) <= projector.geometry.field_radius_mm).to(projector.device)
 
 
 def _subset_order(n_subsets: int) -> list[int]:

@@ -1,8 +1,8 @@
 """The matched forward and back projector, on the CPU or on CUDA."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -14,18 +14,23 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid
 from sparsepet_clinical.tomography.system_matrix import axial_matrix, obliqueness, transaxial_matrix
+from sparsepet_clinical.tomography.threads import bands, parallel_map
 
 # As many lines as fit the CPU's vector registers side by side.
 _CPU_LINES = 96
+_CPU_PIXELS = 4096
 _MAX_BLOCK_VIEWS = 12
 
 
 class _SparseMatrix:
     """A CSR matrix applied as an embedding bag, which is two to three times faster than torch's CSR product."""
 
-    def __init__(self, matrix: csr_array, device: torch.device) -> None:
+    def __init__(self, matrix: csr_array, device: torch.device, rows: slice | None = None) -> None:
+        offsets = matrix.indptr if rows is None else matrix.indptr[rows.start : rows.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
         self._columns, self._offsets, self._weights = (
-            torch.from_numpy(part).to(device) for part in (matrix.indices, matrix.indptr, matrix.data)
+            torch.from_numpy(part).to(device)
+            for part in (matrix.indices[entries], offsets - offsets[0], matrix.data[entries])
         )
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -55,7 +60,8 @@ class _Block:
     """A few views of a subset, which go back into the image in one product."""
 
     chunks: list[_Chunk]
-    transposed: _SparseMatrix
+    transposed: list[tuple[slice, _SparseMatrix]]
+    """Bands of pixels, each with its rows of the matrix."""
 
 
 class Projector:
@@ -73,9 +79,7 @@ class Projector:
         device: torch.device | str = "cpu",
     ) -> None:
         if not 1 <= n_subsets <= geometry.n_views:
-            raise InputError(
-                f"{n_subsets} subsets were asked for, but the sinogram has {geometry.n_views} views."
-            )
+            raise InputError(f"{n_subsets} subsets were asked for, but the sinogram has {geometry.n_views} views.")
         self.geometry, self.grid, self.n_subsets, self.device = (
             geometry,
             grid,
@@ -94,24 +98,15 @@ class Projector:
         self._plane_rows = torch.from_numpy(np.argsort(order)).to(self.device)
         self._axial_transposed = _SparseMatrix(axial.T.tocsr(), self.device)
 
-        self._ends_mm = geometry.line_ends_mm().reshape(
-            2, geometry.n_views, geometry.mashing, geometry.n_bins, 2
-        )
-        width = _CPU_LINES if self.device.type == "cpu" else geometry.n_bins
+        self._ends_mm = geometry.line_ends_mm().reshape(2, geometry.n_views, geometry.mashing, geometry.n_bins, 2)
         lengths = torch.from_numpy(obliqueness(geometry)).to(self.device)
         self._strips = [
-            (
-                slice(start, min(start + width, geometry.n_bins)),
-                lengths[:, None, start : start + width].contiguous(),
-            )
-            for start in range(0, geometry.n_bins, width)
+            (bins, lengths[:, None, bins].contiguous()) for bins in bands(geometry.n_bins, _CPU_LINES, self.device)
         ]
-        starts_by_subset = [range(0, len(self._views(k)), _MAX_BLOCK_VIEWS) for k in range(n_subsets)]
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            pending = [
-                [pool.submit(self._block, k, i) for i in starts] for k, starts in enumerate(starts_by_subset)
-            ]
-        self._blocks = [[block.result() for block in subset] for subset in pending]
+        self._blocks = parallel_map(
+            lambda k: [self._block(k, first) for first in range(0, len(self._views(k)), _MAX_BLOCK_VIEWS)],
+            range(n_subsets),
+        )
 
     def _views(self, subset: int) -> range:
         return range(subset, self.geometry.n_views, self.n_subsets)
@@ -132,7 +127,9 @@ class Projector:
                 pieces.append(matrix[by_step.ravel()])
                 views = slice(first + view, first + view + n_together)
                 chunks.append(_Chunk(views, bins, lines, _SparseMatrix(pieces[-1], self.device), lengths))
-        return _Block(chunks, _SparseMatrix(vstack(pieces, format="csr").T.tocsr(), self.device))
+        transposed = vstack(pieces, format="csr").T.tocsr()
+        pixel_bands = bands(self.grid.matrix**2, _CPU_PIXELS, self.device)
+        return _Block(chunks, [(band, _SparseMatrix(transposed, self.device, band)) for band in pixel_bands])
 
     @cached_property
     def _scratch(self) -> Tensor:
@@ -144,35 +141,62 @@ class Projector:
 
     def forward(self, image: Tensor, subset: int = 0, out: Tensor | None = None) -> Tensor:
         """Project onto one subset's views."""
-        _check_shape("image", image, self.grid.shape)
-        if out is None:
-            out = torch.empty(self.subset_shape(subset), device=self.device)
-        columns = image.permute(1, 2, 0).contiguous().flatten(0, 1)
-        for block in self._blocks[subset]:
-            for chunk in block.chunks:
-                steps = _swap_last_axes((chunk.transaxial @ columns).unflatten(0, (self._n_steps, -1)))
-                planes = (self._axial @ steps.flatten(0, 1)).index_select(0, self._plane_rows)
-                target = out[:, chunk.views, chunk.bins]
-                torch.mul(planes.view_as(target), chunk.obliqueness, out=target)
-        return out
+        columns = self._columns(image)
+        sinogram = torch.empty(self.subset_shape(subset), device=self.device) if out is None else out
+
+        def fill(chunk: _Chunk) -> None:
+            sinogram[:, chunk.views, chunk.bins] = self._forward(columns, chunk)
+
+        parallel_map(fill, [chunk for block in self._blocks[subset] for chunk in block.chunks], self.device)
+        return sinogram
 
     def back(self, sinogram: Tensor, subset: int = 0) -> Tensor:
         """The adjoint of `forward`. The image has z fastest in memory, which `forward` takes without a copy."""
         _check_shape("sinogram", sinogram, self.subset_shape(subset))
-        total = None
-        for block in self._blocks[subset]:
-            for chunk in block.chunks:
-                planes = (sinogram[:, chunk.views, chunk.bins] * chunk.obliqueness).flatten(1)
-                steps = (self._axial_transposed @ planes).unflatten(0, (self._n_steps, -1))
-                self._scratch[chunk.lines].view(self._n_steps, -1, self.grid.n_slices).copy_(steps.mT)
-            columns = block.transposed @ self._scratch.view(-1, self.grid.n_slices)
-            total = columns if total is None else total.add_(columns)
-        assert total is not None
-        return total.view(self.grid.matrix, self.grid.matrix, -1).permute(2, 0, 1)
+        return self._back(subset, lambda chunk: sinogram[:, chunk.views, chunk.bins] * chunk.obliqueness)
+
+    def round_trip(self, image: Tensor, subset: int, change: Callable[[Tensor, tuple[slice, ...]], Tensor]) -> Tensor:
+        """`back` of a changed `forward`, in pieces that stay in the cache.
+
+        `change` is given a piece of the projection, which it may overwrite, and its index in the subset's sinogram.
+        """
+        columns = self._columns(image)
+
+        def piece(chunk: _Chunk) -> Tensor:
+            return change(self._forward(columns, chunk), (slice(None), chunk.views, chunk.bins)).mul_(chunk.obliqueness)
+
+        return self._back(subset, piece)
+
+    def _columns(self, image: Tensor) -> Tensor:
+        _check_shape("image", image, self.grid.shape)
+        return image.permute(1, 2, 0).contiguous().flatten(0, 1)
+
+    def _forward(self, columns: Tensor, chunk: _Chunk) -> Tensor:
+        steps = _swap_last_axes((chunk.transaxial @ columns).unflatten(0, (self._n_steps, -1)))
+        planes = (self._axial @ steps.flatten(0, 1)).index_select(0, self._plane_rows)
+        return planes.unflatten(1, (-1, chunk.obliqueness.shape[2])).mul_(chunk.obliqueness)
+
+    def _back(self, subset: int, piece: Callable[[_Chunk], Tensor]) -> Tensor:
+        n_slices, scratch = self.grid.n_slices, self._scratch
+        columns = torch.empty(self.grid.matrix**2, n_slices, device=self.device)
+
+        def spread(chunk: _Chunk) -> None:
+            steps = (self._axial_transposed @ piece(chunk).flatten(1)).unflatten(0, (self._n_steps, -1))
+            scratch[chunk.lines].view(self._n_steps, -1, n_slices).copy_(_swap_last_axes(steps))
+
+        def gather(first: bool, band: tuple[slice, _SparseMatrix]) -> None:
+            pixels, matrix = band
+            (Tensor.copy_ if first else Tensor.add_)(columns[pixels], matrix @ scratch.view(-1, n_slices))
+
+        for index, block in enumerate(self._blocks[subset]):
+            parallel_map(spread, block.chunks, self.device)
+            parallel_map(partial(gather, index == 0), block.transposed, self.device)
+        return columns.view(self.grid.matrix, self.grid.matrix, n_slices).permute(2, 0, 1)
 
     def project(self, image: Tensor) -> Tensor:
         """Project onto all views."""
         sinogram = torch.empty(self.geometry.shape, device=self.device)
+        image = image.permute(1, 2, 0).contiguous().permute(2, 0, 1)
         for subset in range(self.n_subsets):
             self.forward(image, subset, out=sinogram[:, subset :: self.n_subsets])
         return sinogram

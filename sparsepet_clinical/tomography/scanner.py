@@ -84,16 +84,15 @@ MMR = Scanner(
 DEMO = Scanner(
     name="SparsePET demo",
     n_rings=18,
-    n_crystals=280,
+    n_crystals=288,
     inner_radius_mm=272.0,
     depth_of_interaction_mm=8.0,
     ring_pitch_mm=6.0,
+    arc_bin_mm=3.05433,
     block=(6, 4),
-    protocol=Protocol(subsets=20, iterations=3, filter_mm=6.0, matrix=128, pixel_mm=3.75),
+    protocol=Protocol(subsets=18, iterations=3, filter_mm=6.0, matrix=128, pixel_mm=3.75),
 )
-_PRT_1 = Scanner(
-    name="PRT-1", n_rings=16, n_crystals=384, inner_radius_mm=380.0, ring_pitch_mm=6.75, arc_bin_mm=3.1088
-)
+_PRT_1 = Scanner(name="PRT-1", n_rings=16, n_crystals=384, inner_radius_mm=380.0, ring_pitch_mm=6.75, arc_bin_mm=3.1088)
 _BY_NAME = {scanner.name.lower(): scanner for scanner in (SIGNA, MMR, DEMO, _PRT_1)} | {
     "signa pet/mr": SIGNA,
     "mmr": MMR,

@@ -38,9 +38,7 @@ def transaxial_matrix(ends_mm: NDArray[np.float64], grid: ImageGrid, n_steps: in
     # Each line is sampled once in every row or column along its main axis, in the order of rising t.
     lines, main = np.arange(n_lines), np.abs(travel).argmax(axis=1)
     start_along, start_across, travel_along, travel_across = (
-        values[lines, axis, None].astype(np.float32)
-        for values in (start, travel)
-        for axis in (main, 1 - main)
+        values[lines, axis, None].astype(np.float32) for values in (start, travel) for axis in (main, 1 - main)
     )
     samples = np.arange(n, dtype=np.int32)
     along = np.where(travel_along > 0, samples, samples[::-1])

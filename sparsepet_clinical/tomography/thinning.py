@@ -8,9 +8,7 @@ from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.layout import Layout
 
 
-def thin(
-    scan: Acquisition, layout: Layout | None, keep_fraction: float, rng: np.random.Generator
-) -> Acquisition:
+def thin(scan: Acquisition, layout: Layout | None, keep_fraction: float, rng: np.random.Generator) -> Acquisition:
     """Keep each count with the probability `keep_fraction` times its bin's measured fraction.
 
     Whole counts are drawn binomially, so they stay Poisson. Other data is a mean, and is scaled. The factors go on
@@ -27,6 +25,4 @@ def thin(
     additive = scan.additive
     if additive is not None and keep_fraction != 1:
         additive = additive * np.float32(keep_fraction)
-    return replace(
-        scan, prompts=prompts, additive=additive, layout=layout or scan.layout, crystal_counts=None
-    )
+    return replace(scan, prompts=prompts, additive=additive, layout=layout or scan.layout, crystal_counts=None)

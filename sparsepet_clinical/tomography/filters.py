@@ -1,4 +1,4 @@
-"""Gaussian blurring of images on a grid."""
+"""Blurring and resampling of images on a grid, one axis at a time."""
 
 import math
 
@@ -24,5 +24,17 @@ def gaussian_blur(image: Tensor, grid: ImageGrid, fwhm_mm: float, *, self_adjoin
         kernel = torch.exp(-0.5 * sigmas**2) * (sigmas.abs() < 5)
         totals = kernel.sum(dim=1, keepdim=True)
         kernel /= totals.max() if self_adjoint else totals
-        image = torch.tensordot(image, kernel, dims=([axis], [1])).movedim(-1, axis)
+        image = _along(axis, kernel, image)
     return image
+
+
+def regridded(image: Tensor, source: ImageGrid, target: ImageGrid) -> Tensor:
+    """Linear interpolation of a (z, y, x) image from one grid to another."""
+    for axis, (old, new) in enumerate(zip(source.axes_mm, target.axes_mm, strict=True)):
+        weights = (1 - abs(new[:, None] - old) / source.spacing_mm[axis]).clip(min=0)
+        image = _along(axis, torch.from_numpy(weights).to(image), image)
+    return image
+
+
+def _along(axis: int, matrix: Tensor, image: Tensor) -> Tensor:
+    return torch.tensordot(image, matrix, dims=([axis], [1])).movedim(-1, axis)

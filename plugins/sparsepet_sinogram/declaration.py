@@ -1,0 +1,38 @@
+"""The plugin's declaration."""
+
+from pathlib import Path
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import CONTRACT_VERSION, Hook, Plugin, Role, SeriesHeader, SeriesKind
+from sparsepet_sinogram.settings import EvaluateSettings, RunSettings, SimulateSettings, TrainSettings
+
+NAME = "sparse-sinogram"
+
+
+def model_folder(chosen: Path | None) -> Path:
+    return chosen or api.SHIPPED_MODELS / NAME
+
+
+def _objection(header: SeriesHeader) -> str | None:
+    return None if header.kind is SeriesKind.RAW_EMISSION else "it is not raw PET emission data"
+
+
+def _depends_on(settings: RunSettings) -> list[Path]:
+    model = [model_folder(settings.model)] if settings.restore == "unet" else []
+    return model + [path for path in [Path(settings.layout)] if path.is_file()]
+
+
+PLUGIN = Plugin(
+    name=NAME,
+    version="1",
+    contract_version=CONTRACT_VERSION,
+    summary="Restores the sinograms of a scanner with missing detectors, and reconstructs them with OSEM.",
+    roles=(Role("emission", _objection),),
+    run=Hook("sparsepet_sinogram.run:run", RunSettings),
+    depends_on=_depends_on,
+    simulate=Hook("sparsepet_sinogram.simulate:simulate", SimulateSettings),
+    train=Hook("sparsepet_sinogram.train:train", TrainSettings),
+    export_onnx=Hook("sparsepet_sinogram.export:export"),
+    evaluate=Hook("sparsepet_sinogram.evaluate:evaluate", EvaluateSettings),
+    example=Hook("sparsepet_sinogram.simulate:example"),
+)

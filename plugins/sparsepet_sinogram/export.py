@@ -1,0 +1,77 @@
+"""`export-onnx`: a checkpoint becomes a model folder."""
+
+from pathlib import Path
+
+import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import InputError
+from sparsepet_sinogram.checkpoint import Checkpoint
+from sparsepet_sinogram.coverage import Coverage
+from sparsepet_sinogram.declaration import NAME
+from sparsepet_sinogram.fit import load_network
+from sparsepet_sinogram.model import FEATURES_VERSION
+from sparsepet_sinogram.network import ARCHITECTURES
+
+_CARD_NAME = "README.md"
+_TRACED_AND_CHECKED = ((2, (16, 24, 32)), (1, (40, 56, 48)))
+
+
+def export(checkpoint_folder: Path, out: Path) -> str:
+    checkpoint = Checkpoint.read(checkpoint_folder)
+    if checkpoint.coverage is None or set(checkpoint.losses) != set(ARCHITECTURES):
+        raise InputError(f"The training in {checkpoint_folder} has not finished. Run the same train command to resume.")
+    generator, worst = torch.Generator().manual_seed(0), 0.0
+    with api.staged_folder(out) as folder:
+        for name, (n_dimensions, n_channels, _) in ARCHITECTURES.items():
+            examples = [
+                torch.randn(n, n_channels, *sizes[:n_dimensions], generator=generator)
+                for n, sizes in _TRACED_AND_CHECKED
+            ]
+            network = load_network(name, checkpoint_folder / f"{name}.pt")
+            worst = max(worst, api.export_onnx(network, examples, folder / f"{name}.onnx"))
+        (folder / _CARD_NAME).write_text(_card(checkpoint, checkpoint.coverage), encoding="utf-8")
+        api.write_manifest(
+            folder,
+            [f"{name}.onnx" for name in ARCHITECTURES],
+            name=f"{NAME}-unet",
+            plugin=NAME,
+            trained_on_simulation=checkpoint.simulated,
+            properties={"features_version": FEATURES_VERSION, "coverage": checkpoint.coverage.model_dump()},
+        )
+    return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"
+
+
+def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
+    settings = checkpoint.settings
+    source = "simulated scans only" if checkpoint.simulated else "a site's own full-ring scans"
+    samplings = "\n".join(f"  - {sampling}" for sampling in coverage.samplings)
+    return f"""\
+# Model card: {NAME}
+
+Two residual U-Nets that fill in the lines of response that a sparse scanner does not measure. `guide.onnx` cleans a
+first reconstruction, and `sinogram.onnx` corrects that image's projection, plane by plane.
+
+Research software, not a cleared medical device. A learned restoration can lower the uptake of small lesions.
+
+## Training
+
+It was trained on {source}, thinned by chessboards, ring gaps, block gaps, dead blocks and random masks.
+
+| Network | Steps | Last Poisson loss (1 is no correction) |
+|---|---|---|
+| guide | {settings.guide_steps} | {checkpoint.losses["guide"]:.3f} |
+| sinogram | {settings.sinogram_steps} | {checkpoint.losses["sinogram"]:.3f} |
+
+The seed was {settings.seed}. `sparsepet-clinical evaluate {NAME}` scores a model on unseen phantoms.
+
+## Range
+
+Outside this range the plugin reconstructs without the networks, and says so.
+
+- Scanners and sinograms:
+{samplings}
+- At least {coverage.min_measured_fraction:.0%} of the lines measured.
+- {coverage.min_prompts_per_mm:,.0f} to {coverage.max_prompts_per_mm:,.0f} full-ring prompts for each mm of the \
+scanner's length.
+"""

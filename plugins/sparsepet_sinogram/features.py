@@ -1,0 +1,50 @@
+"""What the two networks see, for training and for use alike. Each corrects a `base` by the factor exp(output)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparsepet_clinical import api
+
+_BASE_FWHM_MM = 6.0
+_SURROUND_FWHM_MM = 25.0
+_AIR_SHARE = 0.01
+
+
+class Features(NamedTuple):
+    """`inputs` is (sample, channel, ...) and `base` is (sample, ...)."""
+
+    inputs: Tensor
+    base: Tensor
+
+
+def tissue_level(image: Tensor) -> Tensor:
+    """The harmonic-like mean of the voxels above the image's mean, which a hot organ barely moves."""
+    return image[image >= image.mean()].rsqrt().mean().pow(-2)
+
+
+def guide_features(guide: Tensor, sensitivity: Tensor, grid: api.ImageGrid) -> Features:
+    """For an unfiltered no-network image: its fine and coarse contrast, and the counts that each voxel rests on.
+
+    None depends on the image's scale.
+    """
+    surround = api.gaussian_blur(guide, grid, _SURROUND_FWHM_MM)
+    air = _AIR_SHARE * tissue_level(surround) + torch.finfo().tiny
+    surround = surround + air
+    base = api.gaussian_blur(guide, grid, _BASE_FWHM_MM) + air
+    counts = (surround * sensitivity).clamp(0.01, 1000)
+    inputs = torch.stack([(guide / surround).sqrt().clamp(max=6) - 1, (base / surround).log() * 2, counts.log() / 3])
+    return Features(inputs[None], base[None])
+
+
+def plane_features(prompts: Tensor, fraction: Tensor, factors: Tensor, projection: Tensor) -> Features:
+    """For some planes: the mask, the residual against the guide, the guide's counts, and the guide's shape.
+
+    `projection` is that of the cleaned guide, plus the additive term.
+    """
+    base = factors * projection
+    residual = (prompts - fraction * base) * (base + 0.05).rsqrt()
+    shape = projection / (projection.mean(dim=(1, 2), keepdim=True) + torch.finfo().tiny)
+    inputs = [fraction * factors.sign(), residual.clamp_(-8, 8), (base + 0.01).log_() / 3, (shape + 0.05).log_()]
+    return Features(torch.stack(inputs, dim=1), base)

@@ -1,0 +1,51 @@
+"""A trained model, as ONNX Runtime runs it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import InputError
+from sparsepet_sinogram.coverage import Coverage
+from sparsepet_sinogram.declaration import NAME, model_folder
+from sparsepet_sinogram.network import ARCHITECTURES
+from sparsepet_sinogram.settings import Device
+
+FEATURES_VERSION = 1
+"""Names the inputs that a model's networks were trained on, which `features` defines."""
+
+
+@dataclass(frozen=True)
+class OnnxNetwork:
+    session: api.Session
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return torch.from_numpy(self.session(inputs.cpu().numpy())).to(inputs.device)
+
+
+@dataclass(frozen=True)
+class Restorer:
+    model: api.Model
+    coverage: Coverage
+    guide_network: OnnxNetwork
+    sinogram_network: OnnxNetwork
+
+
+def load_restorer(folder: Path | None, device: Device) -> Restorer:
+    """The model in `folder`, or the shipped one."""
+    model = api.load_model(model_folder(folder), NAME)
+    properties, files = model.manifest.properties, {name: f"{name}.onnx" for name in ARCHITECTURES}
+    try:
+        coverage = Coverage.model_validate(properties.get("coverage"))
+    except ValidationError:
+        coverage = None
+    complete = all(file in model.manifest.files for file in files.values())
+    if coverage is None or not complete or properties.get("features_version") != FEATURES_VERSION:
+        raise InputError(f"The model in {model.folder} is incomplete, or was made by a later release.")
+    # Planes are restored one to a thread, while the guide is a single volume.
+    guide = api.Session(model.folder / files["guide"], device, torch.get_num_threads())
+    sinogram = api.Session(model.folder / files["sinogram"], device)
+    return Restorer(model, coverage, OnnxNetwork(guide), OnnxNetwork(sinogram))

@@ -1,0 +1,96 @@
+"""Filling in missing lines: a first OSEM is cleaned and projected as the guide, which the U-Net corrects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import Progress
+from sparsepet_sinogram.features import Features, guide_features, plane_features
+from sparsepet_sinogram.network import SIZE_MULTIPLE
+
+Network = Callable[[Tensor], Tensor]
+
+MEASURED_STAGE = "Reconstructing the measured lines"
+
+_REGION_FWHM_MM = 50.0
+_MAX_LOG_CORRECTION = 5.0
+_PLANES_PER_REPORT = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """The unfiltered image of the measured lines alone, by the scanner's usual protocol, with its sensitivity."""
+
+    projector: api.Projector
+    image: Tensor
+    sensitivity: Tensor
+
+    @property
+    def features(self) -> Features:
+        return guide_features(self.image, self.sensitivity, self.projector.grid)
+
+
+def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress) -> Guide:
+    protocol = api.default_protocol(scan.geometry)
+    projector = api.Projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
+    sensitivities = api.subset_sensitivities(projector, scan.weights)
+    image = api.osem(
+        projector,
+        scan.prompts,
+        scan.weights,
+        scan.additive,
+        iterations=protocol.iterations,
+        sensitivities=sensitivities,
+        progress=lambda done, total: progress(MEASURED_STAGE, done, total),
+    )
+    for each in sensitivities[1:]:
+        sensitivities[0] += each
+    return Guide(projector, image, sensitivities[0])
+
+
+def _corrected(network: Network, features: Features) -> Tensor:
+    sizes = features.base.shape[1:]
+    padding = [amount for size in reversed(sizes) for amount in (0, -size % SIZE_MULTIPLE)]
+    output = network(pad(features.inputs, padding))[:, 0, *map(slice, sizes)]
+    return output.clamp(-_MAX_LOG_CORRECTION, _MAX_LOG_CORRECTION).exp_().mul_(features.base)
+
+
+def project_guide(guide: Guide, network: Network, additive: Tensor | None) -> Tensor:
+    """The cleaned guide's projection, plus the additive term."""
+    grid = guide.projector.grid
+    cleaned = _corrected(network, guide.features)[0] * guide.image.sign()
+    # The network may move uptake between nearby voxels, but each region keeps what was measured in it.
+    measured, kept = (
+        api.gaussian_blur(image * guide.sensitivity, grid, _REGION_FWHM_MM) for image in (guide.image, cleaned)
+    )
+    projection = guide.projector.project(cleaned * (measured / kept).nan_to_num_(0, 0, 0))
+    return projection if additive is None else projection.add_(additive)
+
+
+def restore(
+    scan: api.SparseScan, guide: Guide, guide_network: Network, sinogram_network: Network, progress: Progress
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The restored prompts, `measured + (1 - fraction) * predicted mean`, with the full ring's factors and term."""
+    device = guide.projector.device
+    progress("Restoring", 0, 1)
+    full_ring_factors, full_ring_additive = scan.full_ring_terms()
+    factors = torch.as_tensor(full_ring_factors, device=device)
+    additive = None if full_ring_additive is None else torch.as_tensor(full_ring_additive, device=device)
+    restored = project_guide(guide, guide_network, additive)
+
+    def fill(planes: slice) -> None:
+        prompts, fraction = (torch.as_tensor(values[planes], device=device) for values in (scan.prompts, scan.fraction))
+        if fraction.amin() < 1:
+            mean = _corrected(sinogram_network, plane_features(prompts, fraction, factors[planes], restored[planes]))
+            prompts = prompts.addcmul(1 - fraction, mean)
+        restored[planes] = prompts
+
+    for group in api.bands(len(restored), _PLANES_PER_REPORT):
+        pieces = api.bands(group.stop - group.start, 1, device)
+        api.parallel_map(fill, [slice(group.start + each.start, group.start + each.stop) for each in pieces], device)
+        progress("Restoring", group.stop, len(restored))
+    return restored, factors, additive

@@ -1,0 +1,60 @@
+"""`simulate sparse-sinogram`, and the study that `demo` sends."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import InputError, Progress, SeriesKind
+from sparsepet_sinogram.coverage import length_mm
+from sparsepet_sinogram.settings import SimulateSettings
+
+# The first word of every seed, which keeps the phantoms that are shown and scored apart from those trained on.
+TRAINING_STREAM, _UNSEEN_STREAM = 1, 2
+_USUAL_PROMPTS_PER_MM = 1.2e6
+_LESION_DIAMETERS_MM = (10, 13, 17, 22) * 3
+
+
+def simulated_scan(
+    settings: SimulateSettings, index: int, device: torch.device | str = "cpu"
+) -> tuple[api.Phantom, api.Acquisition, api.Acquisition]:
+    """A trunk with 4:1 lesions, its noise-free full-ring scan, and its scan by the layout."""
+    geometry = api.GEOMETRIES[settings.scanner]
+    layout = api.parse_layout(settings.layout, geometry.scanner)
+    rng = np.random.default_rng([_UNSEEN_STREAM, settings.seed, index])
+    phantom = api.body_phantom(api.fine_grid(geometry), rng, lesion_diameters_mm=_LESION_DIAMETERS_MM)
+    n_prompts = settings.prompts or _USUAL_PROMPTS_PER_MM * length_mm(geometry)
+    expected = api.expected_scan(geometry, phantom, n_prompts, rng, device=device)
+    return phantom, expected, api.draw_counts(expected, rng, layout)
+
+
+def check_no_inputs(inputs: Sequence[Path], out: Path) -> None:
+    if inputs:
+        raise InputError("sparse-sinogram simulates its own phantoms for this command, and takes no input.")
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Name a new folder.")
+
+
+def simulate(inputs: Sequence[Path], out: Path, settings: SimulateSettings, progress: Progress) -> str:
+    check_no_inputs(inputs, out)
+    for index in range(settings.n_scans):
+        progress("Simulating", index, settings.n_scans)
+        phantom, _, scan = simulated_scan(settings, index)
+        with api.staged_folder(out if settings.n_scans == 1 else out / f"scan-{index + 1:04}") as folder:
+            api.write_petric(scan, folder)
+            grid = api.image_grid(scan.geometry)
+            activity = api.regridded(torch.from_numpy(phantom.activity), phantom.grid, grid)
+            api.write_stir_image(folder / "true_activity.hv", activity.numpy(), grid)
+            lesions = {"format_version": 1, "lesions": [asdict(lesion) for lesion in phantom.lesions]}
+            (folder / "lesions.json").write_text(json.dumps(lesions, indent=2), encoding="utf-8")
+    return f"Wrote {settings.n_scans} simulated scan(s) with the layout {settings.layout} to {out}"
+
+
+def example(full: bool, progress: Progress) -> dict[SeriesKind, api.Acquisition]:
+    progress("Simulating a sparse scan", 0, 1)
+    settings = SimulateSettings(scanner="signa" if full else "demo", layout="chessboard:1x1")
+    return {SeriesKind.RAW_EMISSION: simulated_scan(settings, 0)[2]}

@@ -1,0 +1,117 @@
+"""Finding from a scan's own counts which crystals recorded nothing."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.tomography.acquisition import Acquisition
+from sparsepet_clinical.tomography.crystal_pairs import fan_sums, ring_window
+from sparsepet_clinical.tomography.geometry import SinogramGeometry
+from sparsepet_clinical.tomography.layout import Layout
+from sparsepet_clinical.tomography.regular_layouts import layout_from_empty_bins, name_of
+
+# With 8 counts on a typical crystal, one live crystal in 3,000 is silent by chance.
+_MIN_TYPICAL_COUNTS = 8
+# A live patch that should have 25 counts has none once in 7e10 times.
+_MIN_MISSED_COUNTS = 25
+# The scatter between neighbouring groups of crystals that efficiencies can explain, without and with a norm.
+_MAX_UNEVENNESS = {False: 0.15, True: 0.07}
+_ADVICE = "Set layout to full, to a pattern such as chessboard:1x1, or to a crystal-mask file."
+
+
+def find_layout(scan: Acquisition) -> Layout:
+    """The crystals that are not provably dead. Raises InputError where the data cannot tell."""
+    geometry = scan.geometry
+    layout = _layout_from(geometry, scan.prompts, scan.crystal_counts)
+    if layout is None and scan.factors is not None:
+        layout = _layout_from(geometry, (scan.factors > 0) * np.float32(_MIN_MISSED_COUNTS), None)
+        if layout is not None and not layout.present.all():
+            return layout
+        layout = None
+    if layout is None:
+        raise InputError(f"The scan has too few counts to tell which crystals are missing. {_ADVICE}")
+    if scan.crystal_counts is None and not _tells_crystals_apart(geometry):
+        blurred_gap = geometry.arc_corrected and not layout.present.all()
+        if blurred_gap or _unevenness(scan, layout) > _MAX_UNEVENNESS[scan.factors is not None]:
+            raise InputError(f"Crystals seem to be missing, but the sinogram sums too many to tell which. {_ADVICE}")
+    return layout
+
+
+def silent_share(scan: Acquisition, layout: Layout) -> float | None:
+    """The share of the layout's crystals that recorded nothing, or None with too few counts to tell."""
+    found = _layout_from(scan.geometry, scan.prompts, scan.crystal_counts, layout)
+    return None if found is None else float(1 - found.present[layout.present].mean())
+
+
+def _tells_crystals_apart(geometry: SinogramGeometry) -> bool:
+    return ring_window(geometry) == geometry.mashing == 1 and not geometry.arc_corrected
+
+
+def _layout_from(
+    geometry: SinogramGeometry,
+    sinogram: NDArray[np.float32],
+    crystal_counts: NDArray[np.float64] | None,
+    known: Layout | None = None,
+) -> Layout | None:
+    scanner, exact = geometry.scanner, crystal_counts is not None or _tells_crystals_apart(geometry)
+    counts = fan_sums(geometry, sinogram) if crystal_counts is None else crystal_counts
+    group = (1, 1) if exact else (ring_window(geometry), geometry.mashing)
+    present = np.ones((scanner.n_rings, scanner.n_crystals), bool) if known is None else known.present
+    dead = _dead_groups(counts, _in_groups(present & scanner.real_crystals, group).any(axis=0))
+    if dead is None:
+        return None
+    if not exact and not geometry.arc_corrected and (known is None or known.present.all()):
+        present = layout_from_empty_bins(geometry, sinogram).present
+    present = present.copy()
+    for ring, crystal in np.ndindex(group):
+        present[ring : ring + len(dead)] &= ~np.roll(dead, crystal, axis=1)
+    return Layout(name_of(present, scanner) or "found in the data", present)
+
+
+def _in_groups(values: NDArray[np.bool_], group: tuple[int, int]) -> NDArray[np.bool_]:
+    """(member, ring, crystal): the values of each group's crystals, at the group's first."""
+    n_groups = len(values) - group[0] + 1
+    return np.stack([np.roll(values[r : r + n_groups], -c, axis=1) for r, c in np.ndindex(group)])
+
+
+def _dead_groups(counts: NDArray[np.float64], expected: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    """The silent patches that should have had counts, judging by their borders. None if counts are too few."""
+    live = counts > 0
+    silent = expected & ~live
+    if not silent.any():
+        return silent
+    if not live.any() or np.median(counts[live]) < _MIN_TYPICAL_COUNTS:
+        return None
+
+    def live_mean(size: tuple[int, int]) -> NDArray[np.float64]:
+        sums, numbers = (
+            ndimage.uniform_filter(values, size, mode=("constant", "wrap")) for values in (counts, live.astype(float))
+        )
+        return np.divide(sums, numbers, out=np.zeros_like(sums), where=numbers > 1e-6)
+
+    near = live_mean((3, 3))
+    wide = live_mean((11, 3)) * (near > 0)
+    patches, n_patches = ndimage.label(~live, np.ones((3, 3)))
+    missed, further = (np.bincount(patches[silent], level[silent], n_patches + 1) for level in (near, wide))
+    # Counts that fade toward a patch mean that no activity is in its view, and not that it is dead.
+    dead = silent & ((missed >= _MIN_MISSED_COUNTS) & (missed >= further / 2))[patches]
+    n_unsure = np.count_nonzero(silent & ~dead & (missed >= further / 2)[patches])
+    return None if n_unsure > 0.01 * expected.sum() else dead
+
+
+def _unevenness(scan: Acquisition, layout: Layout) -> float:
+    """The relative scatter, beyond Poisson noise, between the counts of neighbouring groups of crystals."""
+    geometry = scan.geometry
+    weights = Layout(layout.name, layout.present & geometry.scanner.real_crystals).measured_fraction(geometry)
+    if scan.factors is not None:
+        weights *= scan.factors
+    counts, exposure = fan_sums(geometry, scan.prompts), fan_sums(geometry, weights)
+    next_counts, next_exposure = (np.roll(values, geometry.mashing, axis=1) for values in (counts, exposure))
+    both = (exposure > 0) & (next_exposure > 0) & (counts + next_counts > 0)
+    if not both.any():
+        return 0.0
+    total, share = (counts + next_counts)[both], exposure[both] / (exposure + next_exposure)[both]
+    variance = total * share * (1 - share)
+    excess = np.sum((counts[both] - total * share) ** 2 - variance) / np.sum(2 * variance**2)
+    return float(np.sqrt(max(excess, 0)))
