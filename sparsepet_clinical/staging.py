@@ -9,6 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from sparsepet_clinical.errors import InputError
+
 _PREFIX = ".partial-"
 
 
@@ -39,6 +41,9 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 @contextmanager
 def staged_folder(final: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `final` if the block succeeds. `final` must be absent or empty."""
+    if final.exists() and (not final.is_dir() or any(final.iterdir())):
+        raise InputError(f"{final} exists and is not an empty folder. Choose a new one, so that nothing is lost.")
+    final = final.resolve()
     with scratch_folder(final.parent) as folder:
         yield folder
         for path in [*folder.rglob("*"), folder]:

@@ -16,7 +16,10 @@ def plugins() -> None:
             if hook is not None:
                 settings = list(describe_settings(hook.settings))
                 print(f"\n  Settings of {command}:{'' if settings else ' none'}")
-                print_table((f"    {name}={default}", meaning) for name, default, meaning in settings)
+                print_table(
+                    (f"    {name}" if default is None else f"    {name}={default}", meaning)
+                    for name, default, meaning in settings
+                )
         print()
     for name, reason in installed.broken.items():
         print(f"{name} cannot be loaded: {reason}")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sparsepet_clinical.cli.kinds import KindOption, parse_kinds
 from sparsepet_clinical.cli.options import OutOption, SetOption, parse_assignments
 
 
@@ -14,6 +15,7 @@ def process(
     out: OutOption,
     plugin: Annotated[str | None, typer.Option(metavar="NAME", help="Run this plugin only.")] = None,
     assignments: SetOption = None,
+    kind: KindOption = None,
 ) -> None:
     """Process DICOM series and raw PET files.
 
@@ -26,7 +28,7 @@ def process(
 
     failed = held = False
     with progress_bars() as progress:
-        for outcome in process_each(inputs, out, plugin, parse_assignments(assignments), progress):
+        for outcome in process_each(inputs, out, plugin, parse_assignments(assignments), parse_kinds(kind), progress):
             if outcome.record is None or outcome.folder is None:
                 failed = True
                 print(f"Error: {outcome.source}: {outcome.error}", file=sys.stderr)

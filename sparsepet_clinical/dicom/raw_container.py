@@ -52,9 +52,14 @@ def read_chunk_info(dataset: Dataset) -> ChunkInfo | None:
         raise InputError("A chunk of the raw container has a damaged descriptor. Pack it again.") from None
 
 
-def read_payload(dataset: Dataset, info: ChunkInfo) -> bytes:
-    """The chunk's bytes, without DICOM's padding."""
-    return _private_bytes(dataset, _PAYLOAD)[: info.n_bytes]
+def take_payload(dataset: Dataset, info: ChunkInfo) -> bytes:
+    """Remove the chunk's bytes from `dataset`, and return them without DICOM's padding.
+
+    A data set with a private block is a reference cycle, which would hold them until the next collection.
+    """
+    payload = _private_bytes(dataset, _PAYLOAD)
+    del dataset.private_block(_GROUP, _CREATOR)[_PAYLOAD]
+    return payload[: info.n_bytes]
 
 
 def missing_chunks(infos: Iterable[ChunkInfo]) -> str | None:

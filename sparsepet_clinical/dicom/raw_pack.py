@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from datetime import datetime
 from pathlib import Path
 
 from pydicom import Dataset
@@ -14,7 +13,8 @@ from pydicom.uid import ExplicitVRLittleEndian, RawDataStorage
 from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.identity import copy_identity
 from sparsepet_clinical.dicom.raw_archive import write_archive
-from sparsepet_clinical.dicom.raw_container import ChunkInfo, add_chunk
+from sparsepet_clinical.dicom.raw_container import ChunkInfo, add_chunk, take_payload
+from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.staging import scratch_folder, sync
 from sparsepet_clinical.tomography.scan_info import ScanInfo
@@ -39,8 +39,7 @@ def write_container(
         staged = []
         with archive_path.open("rb") as archive:
             archive_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
-            made = scan.start or datetime.fromtimestamp(max(path.stat().st_mtime for path in files))
-            series = _series_dataset(identity, scan, made, archive_sha256, chunk_bytes)
+            series = _series_dataset(identity, scan, archive_sha256, chunk_bytes)
             archive.seek(0)
             for index in range(1, n_chunks + 1):
                 payload = archive.read(chunk_bytes)
@@ -52,24 +51,22 @@ def write_container(
                     archive_sha256=archive_sha256,
                 )
                 staged.append(scratch / f"raw-{series.SeriesInstanceUID[-10:]}-{index:05d}.dcm")
-                _instance(series, info, payload).save_as(staged[-1], enforce_file_format=True)
-                sync(staged[-1])
+                _write_instance(staged[-1], series, info, payload)
                 progress("Writing chunks", index, n_chunks)
         written = [path.replace(folder / path.name) for path in staged]
     sync(folder)
     return written
 
 
-def _series_dataset(
-    identity: Dataset, scan: ScanInfo, made: datetime, archive_sha256: str, chunk_bytes: int
-) -> Dataset:
+def _series_dataset(identity: Dataset, scan: ScanInfo, archive_sha256: str, chunk_bytes: int) -> Dataset:
     dataset = copy_identity(identity)
     dataset.SeriesNumber = dataset.Laterality = dataset.Manufacturer = dataset.AcquisitionContextSequence = None
     dataset.SOPClassUID = RawDataStorage
     dataset.Modality = "PT"
     dataset.SeriesDescription = "Raw PET data"
     dataset.SoftwareVersions = f"sparsepet-clinical {__version__}"
-    dataset.ContentDate, dataset.ContentTime = f"{made:%Y%m%d}", f"{made:%H%M%S}"
+    start = scan.start or UNKNOWN_TIME
+    dataset.ContentDate, dataset.ContentTime = format_date(start), format_time(start)
     if scan.start:
         dataset.SeriesDate, dataset.SeriesTime = dataset.ContentDate, dataset.ContentTime
     if scan.position:
@@ -84,11 +81,13 @@ def _series_dataset(
     return dataset
 
 
-def _instance(series: Dataset, info: ChunkInfo, payload: bytes) -> Dataset:
+def _write_instance(path: Path, series: Dataset, info: ChunkInfo, payload: bytes) -> None:
     dataset = deepcopy(series)
     dataset.SOPInstanceUID = derived_uid(series.SeriesInstanceUID, str(info.index))
     dataset.InstanceNumber = info.index
     add_chunk(dataset, info, payload)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    return dataset
+    dataset.save_as(path, enforce_file_format=True)
+    take_payload(dataset, info)
+    sync(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydicom import Dataset, dcmread
 
 from sparsepet_clinical.dicom.raw_archive import extract_archive
-from sparsepet_clinical.dicom.raw_container import ChunkInfo, missing_chunks, read_chunk_info, read_payload
+from sparsepet_clinical.dicom.raw_container import ChunkInfo, missing_chunks, read_chunk_info, take_payload
 from sparsepet_clinical.errors import InputError
 
 
@@ -25,7 +25,7 @@ def unpack_container(files: Iterable[Path], folder: Path, progress: Callable[[st
     with tempfile.TemporaryFile(dir=folder) as archive:
         for info in sorted(chunks, key=lambda info: info.index):
             progress("Unpacking", info.index - 1, info.n_chunks)
-            payload = read_payload(read_container_header(chunks[info]), info)
+            payload = take_payload(read_container_header(chunks[info]), info)
             if hashlib.sha256(payload).hexdigest() != info.sha256:
                 raise InputError(
                     f"Chunk {info.index} of {info.n_chunks} of the raw container does not match its checksum. "

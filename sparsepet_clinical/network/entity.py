@@ -8,6 +8,7 @@ from sparsepet_clinical.network.peer import parse_ae_title
 
 _MAX_PDU_BYTES = 1 << 20
 _CONNECT_TIMEOUT_S = 10
+_STALL_TIMEOUT_S = 60
 
 
 def application_entity(ae_title: str) -> AE:
@@ -17,9 +18,16 @@ def application_entity(ae_title: str) -> AE:
     return entity
 
 
-def disable_nagle(event: evt.Event) -> socket.socket:
-    """A handler of `EVT_CONN_OPEN`. Without it each object waits some 40 ms for a delayed ACK."""
+def socket_of(event: evt.Event) -> socket.socket:
     connection = event.assoc.dul.socket
     assert connection is not None and connection.socket is not None
-    connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection.socket
+
+
+def tune_connection(event: evt.Event) -> None:
+    """A handler of `EVT_CONN_OPEN`."""
+    connection = socket_of(event)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each object waits for a delayed ACK.
+    connection.settimeout(_STALL_TIMEOUT_S)  # Or a peer that stalls inside a PDU blocks its thread for ever.
+    # pynetdicom leaves the socket open if the peer has reset the connection.
+    event.assoc.bind(evt.EVT_CONN_CLOSE, lambda _: connection.close())

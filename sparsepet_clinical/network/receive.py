@@ -10,7 +10,7 @@ from pynetdicom import AllStoragePresentationContexts, build_context, evt
 from pynetdicom.presentation import PresentationContext
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.entity import application_entity, disable_nagle
+from sparsepet_clinical.network.entity import application_entity, tune_connection
 from sparsepet_clinical.network.peer import Sender
 
 _LOG = logging.getLogger(__name__)
@@ -40,25 +40,23 @@ class Receiver:
         self._entity = application_entity(ae_title)
         self._entity.maximum_associations = _MAX_ASSOCIATIONS
         try:
-            self._server = self._entity.start_server(
+            server = self._entity.start_server(
                 (listening_address(allow), port),
                 block=False,
                 contexts=[build_context(_VERIFICATION)],
                 evt_handlers=[
-                    (evt.EVT_CONN_OPEN, disable_nagle),
+                    (evt.EVT_CONN_OPEN, tune_connection),
                     (evt.EVT_REQUESTED, self._on_request),
                     (evt.EVT_C_STORE, on_store),
                 ],
             )
         except OSError as error:
             raise InputError(f"Port {port} cannot be opened: {error.strerror}. Choose another.") from None
-        assert self._server is not None
-        self.host, self.port = str(self._server.server_address[0]), self._server.server_address[1]
+        assert server is not None
+        self.host, self.port = str(server.server_address[0]), server.server_address[1]
 
     def close(self) -> None:
         """Stop listening and abort the open associations."""
-        assert self._server is not None
-        self._server.shutdown()
         self._entity.shutdown()
 
     def _on_request(self, event: evt.Event) -> None:

@@ -13,7 +13,7 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS
 
 from sparsepet_clinical.dicom.instance import read_instance
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.entity import application_entity, disable_nagle
+from sparsepet_clinical.network.entity import application_entity, socket_of, tune_connection
 from sparsepet_clinical.network.peer import Destination
 
 _STORED = (0x0000, 0xB000, 0xB006, 0xB007)
@@ -52,12 +52,12 @@ class StoreClient:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RDWR)
 
-    def _on_open(self, event: evt.Event) -> None:
-        self._socket = disable_nagle(event)
-        self._socket.settimeout(_REPLY_TIMEOUT_S)  # Or a peer that stops reading blocks the write for ever.
+    def _note_socket(self, event: evt.Event) -> None:
+        """The first primitive is the request, which is queued before the socket connects."""
+        self._socket = self._socket or socket_of(event)
 
     def _associate(self, contexts: list[PresentationContext]) -> Association:
-        peer = self._destination
+        peer, self._socket = self._destination, None
         try:
             association = self._entity.associate(
                 peer.host,
@@ -65,12 +65,14 @@ class StoreClient:
                 contexts,
                 ae_title=peer.ae_title,
                 max_pdu=self._entity.maximum_pdu_size,
-                evt_handlers=[(evt.EVT_CONN_OPEN, self._on_open)],
+                evt_handlers=[(evt.EVT_ACSE_SENT, self._note_socket), (evt.EVT_CONN_OPEN, tune_connection)],
             )
         except OSError as error:
             raise ConnectionError(f"{peer} cannot be reached: {error.strerror}.") from None
         if association.is_established:
             return association
+        if self._socket:
+            self._socket.close()  # pynetdicom leaves it open if it never connected.
         if association.is_rejected:
             raise ConnectionError(
                 f"{peer} rejected the association. Check its AE title, and that it allows {self._entity.ae_title}."
@@ -87,7 +89,7 @@ def _contexts(files: Sequence[Path]) -> list[PresentationContext]:
     for path in files:
         instance = read_instance(path)
         if instance.damage:
-            raise InputError(f"{path} is damaged, so nothing was sent: {instance.damage}")
+            raise InputError(f"{path.name} {instance.damage}, so nothing was sent.")
         syntax = instance.transfer_syntax_uid
         pairs |= {(instance.sop_class_uid, offer) for offer in (plain if syntax in plain else {syntax})}
     if len(pairs) > _MAX_CONTEXTS:

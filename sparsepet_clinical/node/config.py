@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
+from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.peer import DEFAULT_AE_TITLE, Destination, Sender, parse_ae_title
+from sparsepet_clinical.pipeline.job import code_sha256
 from sparsepet_clinical.plugin.contract import Settings
 from sparsepet_clinical.plugin.discovery import Installed
 from sparsepet_clinical.plugin.settings import describe_settings, validate_settings
@@ -51,6 +53,8 @@ class NodeConfig(Settings):
     """A job that runs for longer than this many seconds is stopped, and fails."""
     retry_s: _Seconds = Field(default=5, gt=0)
     """A failed delivery is tried again after this many seconds, then ever less often, down to every 10 minutes."""
+    series_kinds: dict[str, SeriesKind] = Field(default_factory=dict)
+    """What a series is if its description fits a pattern, such as { "*bravo*" = "t1" }. The first that fits wins."""
     plugins: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Each plugin's settings, as `--set` takes them. Relative paths start at the node's folder."""
 
@@ -73,10 +77,13 @@ def plugin_settings(config: NodeConfig, installed: Installed) -> dict[str, Setti
         if name not in installed.plugins and name not in installed.broken:
             known = ", ".join(installed.plugins) or "none"
             raise InputError(f"{CONFIG_NAME}: plugins.{name} is not an installed plugin. Installed: {known}.")
-    return {
-        name: validate_settings(plugin.run.settings, config.plugins.get(name, {}), f"{CONFIG_NAME}: plugins.{name}")
-        for name, plugin in installed.plugins.items()
-    }
+    settings = {}
+    for name, plugin in installed.plugins.items():
+        values = config.plugins.get(name, {})
+        settings[name] = validate_settings(plugin.run.settings, values, f"{CONFIG_NAME}: plugins.{name}")
+        if values:
+            code_sha256(plugin, settings[name])  # A mistyped path shows now, and not when a scan has come.
+    return settings
 
 
 def write_config(folder: Path, config: NodeConfig, installed: Installed) -> Path:
@@ -97,13 +104,18 @@ def _lines(config: NodeConfig, installed: Installed) -> Iterator[str]:
     for name, field in NodeConfig.model_fields.items():
         yield from _comment(field.description or "")
         if name != "plugins":
-            yield f"{name} = {json.dumps(values[name])}\n"
+            yield f"{name} = {_toml(values[name])}\n"
     yield "# To change one, remove the # before it and before its plugin's name."
     for name, plugin in installed.plugins.items():
         yield f"\n# [plugins.{name}]"
         for key, default, meaning in describe_settings(plugin.run.settings):
             yield from _comment(meaning, "#   ")
-            yield f"# {key} = {json.dumps(default)}"
+            yield f"# {key} (not set)" if default is None else f"# {key} = {_toml(default)}"
+
+
+def _toml(value: object) -> str:
+    """JSON is TOML too, once its tables have = for their colons."""
+    return json.dumps(value, separators=(", ", " = "), ensure_ascii=False)
 
 
 def _comment(text: str, indent: str = "# ") -> list[str]:

@@ -11,10 +11,9 @@ from sparsepet_clinical.dicom.scan import describe_series
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.node.config import NodeConfig
 from sparsepet_clinical.node.ledger import Ledger
-from sparsepet_clinical.node.planning import plan_study
+from sparsepet_clinical.node.planning import is_scanner_wide, plan_study
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.pipeline.match import unsuitable
-from sparsepet_clinical.plugin.contract import Plugin, Scope
+from sparsepet_clinical.plugin.contract import Plugin
 
 _LOG = logging.getLogger(__name__)
 
@@ -75,8 +74,7 @@ class Intake:
     def _settle(self, series: sqlite3.Row) -> None:
         """Record the header and the jobs that follow from it together, so that a crash loses neither."""
         header = self._describe(series)
-        roles = (role for plugin in self._plugins for role in plugin.roles if role.scope is Scope.SCANNER)
-        scanner_wide = any(not unsuitable(role, header) for role in roles)
+        scanner_wide = is_scanner_wide(header, self._plugins)
         studies = {series["study_uid"], *(self._pending_studies() if scanner_wide else ())}
         with self._ledger.transaction() as db:
             unchanged = db.execute(
@@ -101,7 +99,7 @@ class Intake:
     def _describe(self, series: sqlite3.Row) -> SeriesHeader:
         files = self._spool.files(series["id"])
         try:
-            header = describe_series(files)
+            header = describe_series(files, overrides=self._config.series_kinds)
         except InputError as error:
             return SeriesHeader(
                 kind=SeriesKind.OTHER,

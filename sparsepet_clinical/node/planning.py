@@ -4,12 +4,13 @@ import json
 import logging
 import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.node.ledger import JobState
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.pipeline.match import Match, match
-from sparsepet_clinical.plugin.contract import Plugin
+from sparsepet_clinical.pipeline.match import Match, match, unsuitable
+from sparsepet_clinical.plugin.contract import Plugin, Scope
 
 _LOG = logging.getLogger(__name__)
 
@@ -39,6 +40,15 @@ def plan_study(
             " AND primary_series IN (SELECT id FROM series WHERE study_uid = ?)",
             (plugin.name, json.dumps(current), study_uid),
         )
+
+
+def is_scanner_wide(header: SeriesHeader, plugins: Sequence[Plugin]) -> bool:
+    """Whether the jobs of other studies may take this series."""
+    for role in (role for plugin in plugins for role in plugin.roles if role.scope is Scope.SCANNER):
+        with suppress(Exception):  # `plan_study` reports a faulty objection.
+            if not unsuitable(role, header):
+                return True
+    return False
 
 
 def _plan_job(

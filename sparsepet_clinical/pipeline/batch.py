@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.failure import explain
@@ -39,25 +40,32 @@ def process(
     *,
     plugin: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    kinds: Overrides | None = None,
     progress: Progress = no_progress,
 ) -> list[Outcome]:
     """Run every job that the files, folders and zips make, each into a folder of its own under `out`.
 
+    `kinds` says what the series are whose descriptions fit a pattern, as `--kind` does.
     A job that goes wrong gives an outcome with an error. `InputError` means that there was nothing to run.
     """
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
-    return list(process_each(paths, Path(out), plugin, settings or {}, progress))
+    return list(process_each(paths, Path(out), plugin, settings or {}, kinds, progress))
 
 
 def process_each(
-    paths: Sequence[Path], out: Path, plugin_name: str | None, values: Mapping[str, Any], progress: Progress
+    paths: Sequence[Path],
+    out: Path,
+    plugin_name: str | None,
+    values: Mapping[str, Any],
+    kinds: Overrides | None,
+    progress: Progress,
 ) -> Iterator[Outcome]:
     """`process`, giving each outcome as soon as it is known."""
     installed = discover()
     plugins = [installed.named(plugin_name)] if plugin_name else list(installed.plugins.values())
     with scratch_folder(out) as scratch:
         progress("Reading headers", 0, 1)
-        found = gather(paths, scratch)
+        found = gather(paths, scratch, overrides=kinds)
         series = [header for header in found.series if not _is_own_output(header, out)]
         matched = [(plugin, matches) for plugin in plugins if (matches := match(plugin, series))]
         if not matched:

@@ -30,7 +30,8 @@ class Job:
     @property
     def key(self) -> str:
         """Equal keys give equal output. A DICOM input's digest covers the identity that it lends."""
-        return _sha256([self.plugin, self.settings, self.input_sha256, self.warnings, self.code_sha256])
+        kinds = {role: header.kind for role, header in self.inputs.items()}
+        return _sha256([self.plugin, self.settings, self.input_sha256, kinds, self.warnings, self.code_sha256])
 
     @property
     def name(self) -> str:

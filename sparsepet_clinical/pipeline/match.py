@@ -36,6 +36,8 @@ def unsuitable(role: Role, header: SeriesHeader) -> str | None:
 def match(plugin: Plugin, series: Sequence[SeriesHeader]) -> list[Match]:
     """One match for each series that suits the primary role. The order of `series` changes no choice."""
     first, *others = plugin.roles
+    # A PACS that forwards a plugin's fallback to the node would otherwise start an endless loop.
+    series = [header for header in series if header.made_by != plugin.name]
     candidates: dict[tuple[str, Hashable], list[SeriesHeader]] = defaultdict(list)
     for role in others:
         for header in series:

@@ -42,7 +42,7 @@ def run_job(job: Job, out: Path, progress: Progress) -> Finished:
         try:
             with staged_folder(folder) as staged:
                 record = publish(job, plugin, result, source, staged, progress)
-        except OSError:
+        except (OSError, InputError):
             if not folder.exists():
                 raise
             return Finished(folder, read_record(folder), skipped=True)  # Another process finished it first.

@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+from pydicom import uid
+
+from sparsepet_clinical.dicom.raw_pack import write_container
+from sparsepet_clinical.plugin import Role, Scope, SeriesKind
+from sparsepet_clinical.plugin.contract import no_progress
+from sparsepet_clinical.tomography.scan_info import ScanInfo
+from tests.support.dicom_files import add_private, change, item, pet_slices, save
+from tests.support.toy_plugins import TOY, takes
+from tests.support.toy_site import save_pet, save_t1
+
+
+def test_a_job_waits_for_optional_series_and_then_goes_without(bench, tmp_path):
+    assert bench.receive(save_pet(tmp_path / "pet")) == [("waiting", "pet")]
+    assert bench.jobs()[0].reason == "Waiting a while for optional series: t1."
+    assert bench.intake.step() == 60
+    assert bench.after(59) == [("waiting", "pet")]
+    assert bench.after(1) == [("queued", "pet")]
+    assert bench.intake.step() is None
+
+
+def test_a_study_in_pieces_twice_and_across_a_restart_is_one_job(bench, tmp_path):
+    pet, t1 = save_pet(tmp_path / "pet"), save_t1(tmp_path / "t1")
+    bench.receive(pet[:2])
+    assert bench.after(500) == [("waiting", "pet")]
+    bench.receive(t1[3:])
+    bench.restart()
+    bench.receive(pet[1:] + t1[:3])
+    assert bench.after(9) == [("waiting", "pet")]
+    assert bench.after(1) == [("queued", "pet", "t1")]
+    bench.ledger.rows("UPDATE jobs SET state = 'done'")
+    bench.receive(pet + t1)
+    assert bench.after(500) == [("done", "pet", "t1")]
+    assert len(list(bench.folder.glob("spool/*"))) == 12
+
+
+def test_the_wait_for_optional_series_survives_a_restart(bench, tmp_path):
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.restart()
+    assert bench.after(0) == [("waiting", "pet")]
+    assert bench.after(60) == [("queued", "pet")]
+
+
+def test_a_series_without_a_count_needs_a_quiet_time_that_each_instance_restarts(bench, tmp_path):
+    pet = save_pet(tmp_path / "pet", NumberOfSlices=None)
+    bench.receive(pet[:3])
+    assert bench.after(9) == []
+    bench.receive(pet[3:])
+    assert bench.after(9) == []
+    assert bench.after(1) == [("waiting", "pet")]
+
+
+def test_a_late_series_makes_a_second_job_but_an_unrelated_one_does_not(bench, tmp_path):
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.ledger.rows("UPDATE jobs SET state = 'done'")
+    bench.receive(save_t1(tmp_path / "other", PatientID="P2"))
+    assert bench.after(100) == [("done", "pet")]
+    bench.receive(save_t1(tmp_path / "t1"))
+    assert bench.after(10) == [("done", "pet"), ("queued", "pet", "t1")]
+
+
+def test_two_patients_under_the_same_uids_never_mix(bench, tmp_path):
+    slices = pet_slices(NumberOfSlices=6)
+    first, second = save(slices, tmp_path / "a"), save(change(slices, PatientID="P2"), tmp_path / "b")
+    bench.receive([path for pair in zip(first, second, strict=True) for path in pair])
+    bench.receive(save_t1(tmp_path / "t1", PatientID="P2"))
+    assert bench.after(60) == [("queued", "pet"), ("queued", "pet", "t1")]
+
+
+def test_an_incomplete_container_shows_what_it_waits_for(bench, tmp_path):
+    (tmp_path / "data").write_bytes(bytes(range(200)))
+    identity = item(PatientID="1")
+    chunks = write_container([tmp_path / "data"], tmp_path / "in", identity, ScanInfo(), no_progress, chunk_bytes=120)
+    bench.receive(chunks[::2])
+    assert bench.after(1) == bench.after(1e6) == [("waiting", "raw")]
+    assert "missing chunk 2 (of 3)" in bench.jobs()[0].reason
+    assert bench.receive(chunks) == [("queued", "raw")]
+
+
+def test_a_copy_without_vrs_is_a_duplicate_but_other_content_is_kept_and_stops_the_job(bench, tmp_path):
+    slices = add_private(pet_slices(NumberOfSlices=6), "MAKER", 0x00111001, "DS", "1.5")
+    bench.receive(save(slices, tmp_path / "a"))
+    assert bench.receive(save(slices, tmp_path / "b", uid.ImplicitVRLittleEndian)) == [("waiting", "pet")]
+    assert len(list(bench.folder.glob("spool/*"))) == 6
+    assert bench.receive(save(change(slices, PatientWeight=80), tmp_path / "c")[:1]) == [("failed", "pet")]
+    assert "Different objects came under one instance UID" in bench.jobs()[0].reason
+    assert len(list(bench.folder.glob("spool/*"))) == 7
+
+
+def test_a_scanner_series_from_another_study_releases_a_waiting_job(bench, tmp_path):
+    bench.restart([replace(TOY, roles=(TOY.roles[0], Role("norm", takes(SeriesKind.T1), scope=Scope.SCANNER)))])
+    scanner = {"Manufacturer": "M", "ManufacturerModelName": "N", "DeviceSerialNumber": "7"}
+    bench.receive(save_pet(tmp_path / "pet", **scanner))
+    assert bench.after(100) == [("waiting", "pet")]
+    daily = {"PatientID": "QC", "StudyInstanceUID": "1.2.9", "SeriesDate": "20250301", "SeriesTime": "060000"}
+    bench.receive(save_t1(tmp_path / "norm", **scanner, **daily))
+    assert bench.after(10) == [("queued", "pet", "norm")]
+
+
+def test_the_sites_series_kinds_are_applied(bench, tmp_path):
+    bench.restart(series_kinds={"*mprage": "other"})
+    bench.receive(save_pet(tmp_path / "pet") + save_t1(tmp_path / "t1"))
+    assert bench.after(60) == [("queued", "pet")]
+
+
+def test_a_plugin_whose_objection_raises_holds_up_no_other(bench, tmp_path):
+    faulty = (Role("pet", lambda header: 1 / 0), Role("norm", lambda header: 1 / 0, scope=Scope.SCANNER))
+    bench.restart([replace(TOY, name="faulty", roles=faulty), TOY])
+    assert bench.receive(save_pet(tmp_path / "pet")) == [("waiting", "pet")]

@@ -1,0 +1,38 @@
+"""The toy plugins installed through real entry points, and studies for them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from sparsepet_clinical.plugin.discovery import GROUP
+from tests.support.dicom_files import mr_slices, pet_slices, save
+
+
+def write_distribution(site, name, entry_points):
+    folder = site / f"{name}-1.dist-info"
+    folder.mkdir(parents=True)
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+    lines = [f"[{GROUP}]", *(f"{key} = {target}" for key, target in entry_points.items())]
+    (folder / "entry_points.txt").write_text("\n".join(lines))
+
+
+@pytest.fixture
+def toy_site(tmp_path_factory, monkeypatch):
+    """Only the toy plugins are installed, for this process and for those that it starts."""
+    site = tmp_path_factory.mktemp("site")
+    module = "tests.support.toy_plugins"
+    write_distribution(site, "toys", {"toy": f"{module}:TOY", "toy-raw": f"{module}:TOY_RAW"})
+    # Of two distributions with one name only the first on the path counts, so this hides the built-in plugins.
+    write_distribution(site, "sparsepet_clinical", {})
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(Path(__file__).parents[2])]))
+    return site
+
+
+def save_pet(folder, **attributes):
+    return save(pet_slices(**{"NumberOfSlices": 6} | attributes), folder)
+
+
+def save_t1(folder, **attributes):
+    return save(mr_slices(SeriesDescription="t1_mprage", **attributes), folder)

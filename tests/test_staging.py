@@ -1,0 +1,25 @@
+import pytest
+
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.staging import scratch_folder, staged_folder
+
+
+def test_a_folder_appears_only_when_its_block_succeeds(tmp_path):
+    with pytest.raises(KeyError), staged_folder(tmp_path / "out") as folder:
+        (folder / "half").touch()
+        raise KeyError
+    assert not list(tmp_path.iterdir())
+    with staged_folder(tmp_path / "out") as folder:
+        (folder / "whole").touch()
+        assert not (tmp_path / "out").exists()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["out", "whole"]
+    with pytest.raises(InputError, match="not an empty folder"), staged_folder(tmp_path / "out"):
+        pytest.fail("The block must not run.")
+
+
+def test_what_a_killed_process_left_is_removed_but_a_living_ones_is_not(tmp_path):
+    (tmp_path / ".partial-dead/files").mkdir(parents=True)
+    (tmp_path / ".partial-dead/lock").touch()
+    with scratch_folder(tmp_path) as living, scratch_folder(tmp_path):
+        assert living.exists()
+        assert not (tmp_path / ".partial-dead").exists()
