@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _PluginArgument = Annotated[str, typer.Argument(metavar="PLUGIN", help="As `plugins` names it.")]
 _InputsArgument = Annotated[
-    list[Path] | None, typer.Argument(metavar="[INPUT...]", help="Data, where the plugin takes any.")
+    list[Path] | None, typer.Argument(metavar="INPUT", help="Data, where the plugin takes any.")
 ]
 
 

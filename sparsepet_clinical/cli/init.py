@@ -28,7 +28,7 @@ def init(
     config = validate_settings(NodeConfig, {key: value for key, value in given.items() if value is not None}, "init")
     print(f"Wrote {write_config(folder, config, discover())}.")
     if not config.allow:
-        print("No sender is allowed yet, so only programs on this machine can connect.")
+        print("No sender is named yet, so the node takes any program on this machine and none elsewhere.")
     if not config.send_to:
         print(f"No destination is set yet, so results will stay in {folder / 'jobs'}.")
     print(f"Start the node with: sparsepet-clinical serve {shlex.quote(str(folder))}")

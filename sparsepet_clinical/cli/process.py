@@ -11,7 +11,7 @@ from sparsepet_clinical.cli.options import OutOption, SetOption, parse_assignmen
 
 
 def process(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Folders, files and zips.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Folders, files and zips.")],
     out: OutOption,
     plugin: Annotated[str | None, typer.Option(metavar="NAME", help="Run this plugin only.")] = None,
     assignments: SetOption = None,

@@ -1,6 +1,7 @@
 """pynetdicom, set up for large objects."""
 
 import socket
+from functools import partial
 
 from pynetdicom import AE, evt
 
@@ -31,3 +32,12 @@ def tune_connection(event: evt.Event) -> None:
     connection.settimeout(_STALL_TIMEOUT_S)  # Or a peer that stalls inside a PDU blocks its thread for ever.
     # pynetdicom leaves the socket open if the peer has reset the connection.
     event.assoc.bind(evt.EVT_CONN_CLOSE, lambda _: connection.close())
+    event.assoc.dul.socket.recv = partial(_receive, connection)  # type: ignore[method-assign, union-attr]
+
+
+def _receive(connection: socket.socket, n_bytes: int) -> bytearray:
+    """Like pynetdicom's own, which reads 4 kB at a time: `n_bytes`, or fewer if the connection ends."""
+    received = bytearray()
+    while len(received) < n_bytes and (part := connection.recv(min(n_bytes - len(received), _MAX_PDU_BYTES))):
+        received += part
+    return received

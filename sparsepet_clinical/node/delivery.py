@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.peer import Destination
 from sparsepet_clinical.network.store import StoreClient
 from sparsepet_clinical.node.config import NodeConfig
@@ -51,7 +50,7 @@ class Courier:
         try:
             files = deliverable_files(self._folder / folder, read_record(self._folder / folder))
             self._client.send(files, no_progress)
-        except (OSError, InputError) as error:
+        except Exception as error:  # Whatever the cause, the jobs behind this one get their turn.
             pause_s = min(self._first_pause_s * 2 ** min(n_attempts, 30), _LONGEST_PAUSE_S)
             self._retry_at[job] = self._clock() + pause_s
             self._record(job, delivered=False, reason=explain(error))

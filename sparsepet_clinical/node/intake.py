@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.scan import describe_series
-from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.node.config import NodeConfig
 from sparsepet_clinical.node.ledger import Ledger
 from sparsepet_clinical.node.planning import is_scanner_wide, plan_study
 from sparsepet_clinical.node.spool import Spool
+from sparsepet_clinical.pipeline.failure import explain
 from sparsepet_clinical.plugin.contract import Plugin
 
 _LOG = logging.getLogger(__name__)
@@ -46,9 +46,7 @@ class Intake:
         now, deadlines, busy_studies = self._clock(), [], set()
         for series in self._ledger.rows("SELECT * FROM series WHERE receiving"):
             due = self._settles_at(series, now)
-            if due <= now:
-                self._settle(series)
-            else:
+            if due > now or not self._settle(series):
                 deadlines.append(due)
                 busy_studies.add(series["study_uid"])
         for study_uid, due in list(self._optional_due.items()):
@@ -71,8 +69,11 @@ class Intake:
             return since + self._config.quiet_s
         return now if series["n_instances"] == series["n_expected"] else since + _SHORT_OF_COUNT_S
 
-    def _settle(self, series: sqlite3.Row) -> None:
-        """Record the header and the jobs that follow from it together, so that a crash loses neither."""
+    def _settle(self, series: sqlite3.Row) -> bool:
+        """Record the header and the jobs that follow from it together, so that a crash loses neither.
+
+        False if another object came meanwhile.
+        """
         header = self._describe(series)
         scanner_wide = is_scanner_wide(header, self._plugins)
         studies = {series["study_uid"], *(self._pending_studies() if scanner_wide else ())}
@@ -89,25 +90,26 @@ class Intake:
                 ),
             ).rowcount
             if not unchanged:
-                return  # An object came meanwhile, and its arrival has woken the next step.
+                return False
             for study_uid in studies:
                 wait = study_uid in self._optional_due
                 plan_study(db, self._spool, self._plugins, study_uid, wait_for_optional=wait)
         del self._last_growth[series["id"]]
         _LOG.info("Received series %s (%s, %d objects)", series["series_uid"], header.kind, len(header.files))
+        return True
 
     def _describe(self, series: sqlite3.Row) -> SeriesHeader:
         files = self._spool.files(series["id"])
         try:
             header = describe_series(files, overrides=self._config.series_kinds)
-        except InputError as error:
+        except Exception as error:  # One odd series must not hold up all that come after it.
             return SeriesHeader(
                 kind=SeriesKind.OTHER,
                 files=tuple(files),
                 modality=series["modality"],
                 study_uid=series["study_uid"],
                 series_uid=series["series_uid"],
-                problem=str(error),
+                problem=explain(error),
             )
         if series["n_conflicts"]:
             problem = "Different objects came under one instance UID. Both are kept; send the series under new UIDs."

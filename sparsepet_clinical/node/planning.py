@@ -93,7 +93,7 @@ def _plan_job(
         [(job_id, role, row["id"], row["header"]) for role, row in inputs.items()],
     )
     if not pending or pending["state"] != state:
-        _LOG.info("Job %d (%s) is %s", job_id, plugin.name, state)
+        _LOG.info("Job %d (%s) has the state %s", job_id, plugin.name, state)
     return job_id
 
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 from pynetdicom import AE, evt
+from pynetdicom.dsutils import encode
 
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.peer import Destination, Sender
@@ -76,6 +77,33 @@ def test_a_peer_that_knows_only_implicit_vrs_is_served(tmp_path):
     finally:
         entity.shutdown()
     assert stored == ["P1"] * 6
+
+
+def test_a_compressed_object_travels_as_it_is(tmp_path):
+    path, stored = save_pet(tmp_path)[0], []
+    dataset = dcmread(path)
+    dataset.compress(uid.RLELossless)
+    dataset.save_as(path)
+    with closing(Receiver("NODE", 0, (), lambda event: stored.append(event.dataset.PixelData) or 0)) as receiver:
+        send([path], receiver.port)
+        subprocess.run([system_tool("storescu"), "-xr", "127.0.0.1", str(receiver.port), path], check=True)
+    assert stored == [dataset.PixelData] * 2
+
+
+def test_files_with_stale_or_no_file_meta_are_sent_under_their_own_uids(tmp_path):
+    files, announced = save_pet(tmp_path)[:3], []
+    stale, bare, _ = datasets = list(map(dcmread, files))
+    stale.SOPInstanceUID = "1.2.3"
+    stale.save_as(files[0])
+    files[1].write_bytes(encode(bare, True, True))
+
+    def on_store(event):
+        announced.append((event.request.AffectedSOPInstanceUID, event.dataset.PixelData))
+        return 0
+
+    with closing(Receiver("NODE", 0, (), on_store)) as receiver:
+        send(files, receiver.port)
+    assert announced == [(dataset.SOPInstanceUID, dataset.PixelData) for dataset in datasets]
 
 
 def test_failures_name_their_cause(tmp_path):
