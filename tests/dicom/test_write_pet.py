@@ -183,7 +183,9 @@ def test_provenance(tmp_path):
     )
     path = rewrite(source, tmp_path, replace(LABEL, description="A\\B\n" + "ü" * 70), provenance).files[0]
     dataset, record = pydicom.dcmread(path), read_provenance(path)
-    assert dciodvfy_errors(path) == []
+    # Builds of dciodvfy that are older than SyntheticData do not know its tag.
+    too_new = "not a recognized standard attribute - (0x0008,0x001c)"
+    assert [error for error in dciodvfy_errors(path) if too_new not in error] == []
     assert dataset.SyntheticData == "YES"
     assert dataset.SeriesDescription.startswith("A/B ü")
     assert dataset.RelatedSeriesSequence[0].SeriesInstanceUID == source.series_uid
