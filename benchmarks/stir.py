@@ -6,12 +6,6 @@ from pathlib import Path
 
 from sparsepet_clinical.tomography.grid import ImageGrid
 
-RAY_TRACING = """\
-Ray Tracing Matrix Parameters :=
-number of rays in tangential direction to trace for each bin := 1
-End Ray Tracing Matrix Parameters :=
-"""
-
 
 def run_stir(prefix: Path, folder: Path, program: str, *arguments: object) -> str:
     config = next(prefix.glob("share/STIR-*/config"))
@@ -44,7 +38,10 @@ End Bin Normalisation From ProjData :=
 projector pair type := Matrix
 Projector Pair Using Matrix Parameters :=
 Matrix type := Ray Tracing
-{RAY_TRACING}End Projector Pair Using Matrix Parameters :=
+Ray Tracing Matrix Parameters :=
+number of rays in tangential direction to trace for each bin := 1
+End Ray Tracing Matrix Parameters :=
+End Projector Pair Using Matrix Parameters :=
 use subset sensitivities := 1
 zoom := {bin_mm / grid.pixel_mm}
 xy output image size (in pixels) := {grid.matrix}

@@ -96,7 +96,8 @@ def open_raw_set(files: Sequence[Path]) -> RawSet:
         paths = [path for path, found in parts.items() if found is wanted]
         if len(paths) > 1:
             raise InputError(f"{paths[0].name} and {paths[1].name} could both correct this scan. Keep only one.")
-        companions |= {wanted: read_header(path) for path in paths}
+        if paths:
+            companions[wanted] = read_header(paths[0])
     raw_set = RawSet(part, read_header(emissions[0]), companions)
     raw_set.check()
     return raw_set

@@ -26,8 +26,9 @@ def check_sinogram(header: Header, like: SinogramGeometry | None = None) -> Sino
 
 def _sampling(geometry: SinogramGeometry) -> tuple[object, ...]:
     scanner = geometry.scanner
-    lengths_mm = [round(length, 2) for length in (scanner.radius_mm, scanner.ring_pitch_mm, geometry.bin_mm)]
-    return geometry.shape, sorted(geometry.segments), geometry.arc_corrected, scanner.n_crystals, lengths_mm
+    measures = (scanner.radius_mm, scanner.ring_pitch_mm, geometry.bin_mm, scanner.view_offset_deg)
+    rounded = [round(measure, 2) for measure in measures]
+    return geometry.shape, sorted(geometry.segments), geometry.arc_corrected, scanner.n_crystals, rounded
 
 
 def read_sinogram(header: Header, like: SinogramGeometry) -> NDArray[np.float32]:

@@ -1,5 +1,7 @@
 """From a value for each crystal to a value for each bin, and back."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ def mean_pair_product(
     pairs = geometry.ring_pairs
     ends = np.searchsorted(pairs.plane, np.arange((n_planes or geometry.n_planes) + 1))
     means = np.empty((len(ends) - 1, *geometry.shape[1:]), np.float32)
-    for plane, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
+    for plane, (start, stop) in enumerate(pairwise(ends)):
         total = first[pairs.first[start]] * second[pairs.second[start]]
         for pair in range(start + 1, stop):
             total += first[pairs.first[pair]] * second[pairs.second[pair]]

@@ -1,5 +1,6 @@
 """Which crystals a scanner has."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ def parse_layout(text: str, scanner: Scanner) -> Layout:
         present = (rings // int(board[1]) + crystals // int(board[2])) % 2 == (board[3] == "odd")
     elif gaps := _GAPS.fullmatch(name):
         present = (rings if gaps[1] == "ring" else crystals) % (int(gaps[2]) + int(gaps[3])) < int(gaps[2])
-    elif Path(text).is_file():
+    elif os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on text too long to be a path)
         name, present = "mask", _read_mask(Path(text), scanner)
     else:
         raise InputError(

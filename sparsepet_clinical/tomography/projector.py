@@ -13,7 +13,7 @@ from torch.nn.functional import embedding_bag
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid
-from sparsepet_clinical.tomography.system_matrix import axial_matrix, obliqueness, transaxial_matrix
+from sparsepet_clinical.tomography.system_matrix import axial_matrix, obliqueness, step_count, transaxial_matrix
 from sparsepet_clinical.tomography.threads import bands, parallel_map
 
 # As many lines as fit the CPU's vector registers side by side.
@@ -87,8 +87,7 @@ class Projector:
             torch.device(device),
         )
         pairs = geometry.ring_pairs
-        # Mid-line, the steepest line rises by about one slice in a step.
-        self._n_steps = max(round(1.1 * np.abs(pairs.second - pairs.first).max()), 24)
+        self._n_steps = step_count(geometry)
 
         axial = axial_matrix(geometry, grid, self._n_steps)
         # Planes that share a first ring read nearly the same rows, so in this order the rows stay in the cache.

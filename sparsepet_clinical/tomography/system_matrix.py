@@ -19,6 +19,17 @@ from sparsepet_clinical.tomography.grid import ImageGrid
 _FOCUS = 1.3
 
 
+def step_count(geometry: SinogramGeometry) -> int:
+    """Enough that, mid-line, the steepest line rises by about a slice in a step.
+
+    The error falls and the axial work rises in proportion, so a scanner with few ring pairs gets up to four times
+    as many.
+    """
+    pairs = geometry.ring_pairs
+    steepest = int(np.abs(pairs.second - pairs.first).max())
+    return max(round(1.1 * steepest), min(4 * steepest, 96_000 // len(pairs.plane)), 1)
+
+
 def _steps_before(t: NDArray[np.float32], n_steps: int) -> NDArray[np.int32]:
     position = (np.tanh(_FOCUS * (2 * t - 1)) + math.tanh(_FOCUS)) * (n_steps / 2 / math.tanh(_FOCUS))
     return np.minimum(position.astype(np.int32), n_steps - 1)

@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from sparsepet_sinogram import fit
+from sparsepet_sinogram.checkpoint import Checkpoint
+from sparsepet_sinogram.examples import poisson_deviance
+from sparsepet_sinogram.export import export
+from sparsepet_sinogram.settings import TrainSettings
+from sparsepet_sinogram.train import train
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import no_progress
+from tests.support.cli import run
+from tests.support.scans import small_geometry, small_scan
+
+SHORT = TrainSettings(guide_steps=6, sinogram_steps=4, device="cpu")
+
+
+def test_the_loss_is_least_at_the_mean_and_not_at_the_median():
+    counts = torch.poisson(torch.full((100_000,), 0.3), torch.Generator().manual_seed(0))
+    logs = torch.linspace(-3, 0, 301)
+    losses = torch.stack([poisson_deviance(torch.ones_like(counts), log, counts).mean() for log in logs])
+    assert float(logs[losses.argmin()].exp()) == pytest.approx(0.3, abs=0.01)
+
+
+def test_simulated_training_exports_a_model_that_process_uses(tmp_path):
+    short = ["demo_scans=1", "signa_scans=0", "mmr_scans=0", "guide_steps=5", "sinogram_steps=5"]
+    for command in (
+        ["train", "sparse-sinogram", "--out", tmp_path / "run", *(f"--set={each}" for each in short)],
+        ["export-onnx", tmp_path / "run", "--out", tmp_path / "model"],
+        ["simulate", "sparse-sinogram", "--out", tmp_path / "scan", "--set=layout=chessboard:1x1", "--set=prompts=6e7"],
+    ):
+        assert run(*command).exit_code == 0
+    (outcome,) = api.process([tmp_path / "scan"], tmp_path / "out", settings={"model": tmp_path / "model"})
+    assert outcome.record.model.sha256 == api.load_model(tmp_path / "model", "sparse-sinogram").sha256
+
+
+def test_an_interrupted_run_on_recorded_scans_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "_STEPS_PER_SAVE", 2)
+    api.write_petric(small_scan(small_geometry(2)), tmp_path / "scan")
+    train([tmp_path / "scan"], tmp_path / "whole", SHORT, no_progress)
+
+    def interrupt(stage, done, total):
+        if stage.startswith("Training") and done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train([tmp_path / "scan"], tmp_path / "resumed", SHORT, interrupt)
+    with pytest.raises(api.InputError, match="has not finished"):
+        export(tmp_path / "resumed", tmp_path / "model")
+    with pytest.raises(api.InputError, match="other inputs or settings"):
+        train([tmp_path / "scan"], tmp_path / "resumed", SHORT.model_copy(update={"seed": 1}), no_progress)
+    train([tmp_path / "scan"], tmp_path / "resumed", SHORT, no_progress)
+    for name in ("guide", "sinogram"):
+        whole, resumed = (
+            fit.load_network(name, tmp_path / each / f"{name}.pt").state_dict() for each in ("whole", "resumed")
+        )
+        assert whole["head.weight"].any()
+        torch.testing.assert_close(whole, resumed)
+    assert Checkpoint.read(tmp_path / "resumed").coverage.samplings[0].startswith("Test ring")
+
+
+def test_sparse_scans_cannot_be_trained_on(tmp_path):
+    api.write_petric(small_scan(layout="chessboard:1x1"), tmp_path / "scan")
+    with pytest.raises(api.InputError, match="needs full-ring scans"):
+        train([tmp_path / "scan"], tmp_path / "run", SHORT, no_progress)
+
+
+def test_tomography_and_training_import_without_the_dicom_libraries():
+    block = "import sys; sys.modules.update(pydicom=None, SimpleITK=None)"
+    use = (
+        "import sparsepet_sinogram.train, sparsepet_sinogram.evaluate, sparsepet_sinogram.export, benchmarks.tomography"
+    )
+    subprocess.run([sys.executable, "-c", f"{block}; {use}"], check=True)
