@@ -1,6 +1,7 @@
 """pynetdicom, set up for large objects."""
 
 import socket
+from contextlib import suppress
 from functools import partial
 
 from pynetdicom import AE, evt
@@ -23,6 +24,13 @@ def socket_of(event: evt.Event) -> socket.socket:
     connection = event.assoc.dul.socket
     assert connection is not None and connection.socket is not None
     return connection.socket
+
+
+def hang_up(connection: socket.socket | None) -> None:
+    """End a connection from another thread, now. An A-ABORT would wait behind a stalled read or write."""
+    if connection:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
 
 
 def tune_connection(event: evt.Event) -> None:

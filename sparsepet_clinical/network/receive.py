@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from ipaddress import ip_address
 
 from pydicom import uid
@@ -10,7 +11,7 @@ from pynetdicom import AllStoragePresentationContexts, build_context, evt
 from pynetdicom.presentation import PresentationContext
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.entity import application_entity, tune_connection
+from sparsepet_clinical.network.entity import application_entity, hang_up, tune_connection
 from sparsepet_clinical.network.peer import Sender
 
 _LOG = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ _LOSSLESS_SYNTAXES = {
     uid.RLELossless,
 }
 _MAX_ASSOCIATIONS = 32
+_LAST_OBJECT_S = 10
 
 
 class Receiver:
@@ -53,11 +55,19 @@ class Receiver:
         except OSError as error:
             raise InputError(f"Port {port} cannot be opened: {error.strerror}. Choose another.") from None
         assert server is not None
+        self._server = server
         self.host, self.port = str(server.server_address[0]), server.server_address[1]
 
     def close(self) -> None:
-        """Stop listening and abort the open associations."""
-        self._entity.shutdown()
+        """Stop listening, drop the open connections, and wait for the objects that are being stored."""
+        with suppress(ValueError):  # It was closed before.
+            self._server.shutdown()
+        associations = self._server.active_associations
+        established = [association for association in associations if association.is_established]
+        for association in associations:
+            hang_up(association.dul.socket.socket if association.dul.socket else None)
+        for association in established:
+            association.join(_LAST_OBJECT_S)
 
     def _on_request(self, event: evt.Event) -> None:
         # pynetdicom goes on if this raises, but then only with the server's own context, which cannot store.

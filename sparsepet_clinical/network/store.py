@@ -16,7 +16,7 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS
 
 from sparsepet_clinical.dicom.instance import Instance, read_instance
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.entity import application_entity, socket_of, tune_connection
+from sparsepet_clinical.network.entity import application_entity, hang_up, socket_of, tune_connection
 from sparsepet_clinical.network.peer import Destination
 
 _STORED = (0x0000, 0xB000, 0xB006, 0xB007)
@@ -52,10 +52,8 @@ class StoreClient:
         association.release()
 
     def hang_up(self) -> None:
-        """Make a `send` on another thread fail now. An A-ABORT would queue behind a stalled transfer."""
-        if self._socket:
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+        """Make a `send` on another thread fail now."""
+        hang_up(self._socket)
 
     def _note_socket(self, event: evt.Event) -> None:
         """The first primitive is the request, which is queued before the socket connects."""

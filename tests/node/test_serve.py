@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -43,7 +44,11 @@ def test_a_study_from_dcmtk_comes_back_once_and_a_bad_one_fails_alone_without_na
         second = subprocess.run([COMMAND, "serve", node.folder], capture_output=True, text=True, timeout=60)
         state = list(node.folder.rglob("*"))
         assert [path.name for path in state if path.stat().st_mode & 0o077] == ["node.toml"]
-        assert node.stop(signal.SIGINT) == 0
+        address = ("127.0.0.1", node.port)
+        with socket.create_connection(address), socket.create_connection(address) as stalled:
+            stalled.sendall(b"\1\0\0\0\1\0half a request")
+            node.send(bad)
+            assert node.stop(signal.SIGINT) == 0
     assert (second.returncode, second.stderr.count("\n")) == (1, 1)
     assert "Another node is running" in second.stderr
     assert (failed.state, done.state, done.verdict) == ("failed", "done", "pass")
