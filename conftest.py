@@ -1,3 +1,0 @@
-"""Fixtures that tests of several packages share."""
-
-pytest_plugins = ["tests.support.toy_site"]
