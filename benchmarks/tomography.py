@@ -64,7 +64,7 @@ def _simulate(name: str, folder: Path) -> None:
     scan = api.draw_counts(api.expected_scan(geometry, phantom, _COUNTS_PER_BIN * math.prod(geometry.shape), rng), rng)
     api.write_petric(scan, folder)
     assert scan.factors is not None
-    write_sinogram(folder / "inverse_factors.hs", geometry, 1 / np.maximum(scan.factors, 1e-20))
+    write_sinogram(folder / "inverse_factors.hs", geometry, np.reciprocal(scan.factors.clip(min=1e-20)))
 
 
 def _reconstruct(folder: Path, device: str) -> tuple[float, float, float, NDArray[np.float32]]:

@@ -24,7 +24,7 @@ Score = tuple[str, str, float]
 
 
 def evaluate(inputs: Sequence[Path], out: Path, settings: EvaluateSettings, progress: Progress) -> str:
-    check_no_inputs(inputs, out)
+    check_no_inputs(inputs)
     device = api.choose_device(settings.device)
     restorer = load_restorer(settings.model, "cpu" if device.type == "cpu" else settings.device)
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from sparsepet_sinogram.examples import poisson_deviance
-from sparsepet_sinogram.network import ARCHITECTURES, SIZE_MULTIPLE, ResidualUNet
+from sparsepet_sinogram.network import ARCHITECTURES, ResidualUNet
 
 # For each number of dimensions: the crops in a batch, and their size.
 _BATCHES = {2: (12, (64, 96)), 3: (3, (32, 40, 40))}
@@ -27,10 +27,9 @@ def _batch(examples: Sequence[NDArray[np.float32]], rng: np.random.Generator) ->
         example = examples[rng.choice(len(examples), p=odds / odds.sum())]
         starts = [rng.integers(max(n - size, 0) + 1) for n, size in zip(example.shape[2:], sizes, strict=True)]
         box = [slice(start, start + size) for start, size in zip(starts, sizes, strict=True)]
-        values = example[rng.integers(len(example)), :, *box]
+        values = example[rng.integers(len(example))][:, *box]
         values = np.flip(values, tuple(1 + np.flatnonzero(rng.random(len(sizes)) < 0.5)))
         crop[tuple(map(slice, values.shape))] = values
-    assert all(size % SIZE_MULTIPLE == 0 for size in sizes)
     return torch.from_numpy(crops)
 
 

@@ -55,7 +55,7 @@ def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress) -
 def _corrected(network: Network, features: Features) -> Tensor:
     sizes = features.base.shape[1:]
     padding = [amount for size in reversed(sizes) for amount in (0, -size % SIZE_MULTIPLE)]
-    output = network(pad(features.inputs, padding))[:, 0, *map(slice, sizes)]
+    output = network(pad(features.inputs, padding))[:, 0][tuple(map(slice, features.base.shape))]
     return output.clamp(-_MAX_LOG_CORRECTION, _MAX_LOG_CORRECTION).exp_().mul_(features.base)
 
 

@@ -32,15 +32,13 @@ def simulated_scan(
     return phantom, expected, api.draw_counts(expected, rng, layout)
 
 
-def check_no_inputs(inputs: Sequence[Path], out: Path) -> None:
+def check_no_inputs(inputs: Sequence[Path]) -> None:
     if inputs:
         raise InputError("sparse-sinogram simulates its own phantoms for this command, and takes no input.")
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Name a new folder.")
 
 
 def simulate(inputs: Sequence[Path], out: Path, settings: SimulateSettings, progress: Progress) -> str:
-    check_no_inputs(inputs, out)
+    check_no_inputs(inputs)
     for index in range(settings.n_scans):
         progress("Simulating", index, settings.n_scans)
         phantom, _, scan = simulated_scan(settings, index)

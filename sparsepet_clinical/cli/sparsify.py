@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from sparsepet_clinical.cli.options import OutOption
-from sparsepet_clinical.errors import InputError
 
 
 def sparsify(
@@ -24,8 +23,6 @@ def sparsify(
     from sparsepet_clinical.raw.sparsify import sparsify_files
     from sparsepet_clinical.staging import staged_folder
 
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Name a new folder.")
     layout = layout or ("chessboard:1x1" if keep_fraction is None else "full")
     files = scan_files(source)
     with staged_folder(out) as folder:

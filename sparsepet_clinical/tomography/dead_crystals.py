@@ -58,7 +58,7 @@ def _layout_from(
     counts = fan_sums(geometry, sinogram) if crystal_counts is None else crystal_counts
     group = (1, 1) if exact else (ring_window(geometry), geometry.mashing)
     present = np.ones((scanner.n_rings, scanner.n_crystals), bool) if known is None else known.present
-    dead = _dead_groups(counts, _in_groups(present & scanner.real_crystals, group).any(axis=0))
+    dead = _dead_groups(counts, _in_any(present & scanner.real_crystals, group))
     if dead is None:
         return None
     if not exact and not geometry.arc_corrected and (known is None or known.present.all()):
@@ -69,10 +69,10 @@ def _layout_from(
     return Layout(name_of(present, scanner) or "found in the data", present)
 
 
-def _in_groups(values: NDArray[np.bool_], group: tuple[int, int]) -> NDArray[np.bool_]:
-    """(member, ring, crystal): the values of each group's crystals, at the group's first."""
+def _in_any(values: NDArray[np.bool_], group: tuple[int, int]) -> NDArray[np.bool_]:
+    """(ring, crystal): whether the group that starts there holds a True."""
     n_groups = len(values) - group[0] + 1
-    return np.stack([np.roll(values[r : r + n_groups], -c, axis=1) for r, c in np.ndindex(group)])
+    return np.logical_or.reduce([np.roll(values[r : r + n_groups], -c, axis=1) for r, c in np.ndindex(group)])
 
 
 def _dead_groups(counts: NDArray[np.float64], expected: NDArray[np.bool_]) -> NDArray[np.bool_] | None:

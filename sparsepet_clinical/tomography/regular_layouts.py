@@ -43,7 +43,7 @@ def layout_from_empty_bins(geometry: SinogramGeometry, sinogram: NDArray[np.floa
         lines = np.flatnonzero(values > 0)
         samples.append(plane * n_lines + rng.choice(lines, min(per_plane, len(lines)), replace=False))
     counted = _crystals_of(geometry, rng.permutation(np.concatenate(samples)))
-    anywhere = _crystals_of(geometry, rng.integers(sinogram.size, size=counted.shape[-1]))
+    anywhere = _crystals_of(geometry, rng.choice(sinogram.size, len(counted[0, 0])))
 
     def fraction(layout: Layout, crystals: NDArray[np.intp]) -> NDArray[np.float64]:
         return layout.present.ravel().take(crystals).all(axis=0).mean(axis=0)
@@ -51,7 +51,7 @@ def layout_from_empty_bins(geometry: SinogramGeometry, sinogram: NDArray[np.floa
     def score(layout: Layout) -> float:
         if not (fraction(layout, counted[..., :_N_FIRST_SAMPLES]).all() and fraction(layout, counted).all()):
             return -np.inf
-        n_missed = np.count_nonzero(fraction(layout, anywhere) == 0)
+        n_missed = int(np.count_nonzero(fraction(layout, anywhere) == 0))
         return n_missed if n_missed >= _MIN_MISSED_SAMPLES else 0
 
     return max(_candidates(geometry.scanner), key=score)

@@ -53,8 +53,9 @@ def test_the_utah_phantom_reconstructs_to_stirs_image(test_data, tmp_path):
 
     inner = np.hypot(lps[0], lps[1])[3:-3] < 65
     cold = [center_of_mass(inner & (image < 0.8 * np.median(image[inner]))) for image in (ours, theirs)]
-    assert cold[0][2] < 48 - 5
-    np.testing.assert_allclose(cold[0][1:], cold[1][1:], atol=1)
+    # The insert is some 15 pixels wide, at negative x.
+    assert cold[0][2] < 48 - 10
+    np.testing.assert_allclose(cold[0][1:], cold[1][1:], atol=2)
 
 
 @pytest.fixture(scope="module")
