@@ -150,6 +150,8 @@ def read_header(path: Path) -> Header:
         key, _, value = line.strip().removeprefix(OWN_PREFIX).partition(";")[0].partition(":=")
         if value := value.strip(" \t\0"):
             entries.setdefault(plain(key), []).append(value)
+    if not entries:
+        raise InputError(f"{path.name} has no 'key := value' line: it is empty, or is not UTF-8 text.")
     return Header(path, entries)
 
 

@@ -59,16 +59,29 @@ def _read_mask(path: Path, scanner: Scanner) -> NDArray[np.bool_]:
     if path.stat().st_size > _MAX_MASK_BYTES:
         raise InputError(f"{path.name} is past the limit of {_MAX_MASK_BYTES:,} bytes for a crystal mask.")
     try:
-        if path.suffix.lower() == ".npy":
-            mask = np.load(path)
-        else:
-            lines = (line.partition("#")[0] for line in path.read_text(encoding="utf-8-sig").splitlines())
-            rows = [cells for line in lines if (cells := re.findall(r'[^\s,;"]+', line))]
-            mask = np.array(rows, float)
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path.name} is not a table of 0 and 1 with equal rows and no heading: {error}") from None
+        mask = np.load(path) if path.suffix.lower() == ".npy" else _read_table(path, scanner)
+    except (ValueError, EOFError):
+        raise InputError(f"{path.name} is neither a NumPy array of numbers nor UTF-8 text.") from None
     if mask.shape != shape:
         raise InputError(f"{path.name} has shape {mask.shape}, but {scanner.name} has {shape} rings and crystals.")
     if not np.isin(mask, (0, 1)).all():
         raise InputError(f"{path.name} holds values other than 1 (present) and 0 (absent).")
     return mask == 1
+
+
+def _read_table(path: Path, scanner: Scanner) -> NDArray[np.float64]:
+    rows = []
+    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), start=1):
+        cells = re.findall(r'[^\s,;"]+', line)
+        if not cells or cells[0] == "#" or line.startswith("sep="):
+            continue
+        try:
+            rows.append([float(cell) for cell in cells])
+        except ValueError as error:
+            raise InputError(f"Line {number} of {path.name} must hold only 0 and 1 ({str(error)[:80]}).") from None
+        if len(cells) != scanner.n_crystals:
+            raise InputError(
+                f"Line {number} of {path.name} has {len(cells)} values, "
+                f"but a ring of {scanner.name} has {scanner.n_crystals} positions."
+            )
+    return np.array(rows)

@@ -68,7 +68,8 @@ def test_mask_files_as_people_save_them(tmp_path, separator, start, newline):
 @pytest.mark.parametrize(
     ("mask", "cause"),
     [
-        (np.ones((144, 12)), r"shape \(144, 12\)"),
+        (np.ones((144, 12)), "Line 1 of mask.txt has 12 values"),
+        (np.ones((11, 144)), r"shape \(11, 144\)"),
         (np.full((12, 144), 0.5), "other than"),
         (np.zeros((12, 144)), "no crystals"),
     ],
