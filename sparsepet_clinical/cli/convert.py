@@ -1,16 +1,18 @@
 """`convert`: one series as NIfTI."""
 
 import tempfile
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sparsepet_clinical.cli.kinds import KindOption, parse_kinds
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.errors import InputError
+
+if TYPE_CHECKING:
+    from sparsepet_clinical.dicom.scan import Found
 
 _MAX_LISTED = 8
 
@@ -43,32 +45,34 @@ def convert(
         raise InputError("--suv is for PET and --map for diffusion MR. Give one of them.")
     with tempfile.TemporaryDirectory(prefix="sparsepet-") as scratch:
         found = scan([source], Path(scratch), overrides=parse_kinds(kind))
-        if found.unreadable:
-            # It may be the first or last slice, whose loss nothing else would show.
-            raise InputError(found.unreadable[0].reason)
-        header = _choose(found.series, source, suv, map_, series)
+        header = _choose(found, source, suv, map_, series)
         if map_ and header.kind is SeriesKind.DWI:
             volume = getattr(fit_diffusion(header), map_)
         else:
             volume = read_suv(header) if suv else read_volume(header)
     write_nifti(volume, out)
+    for unreadable in found.unreadable[:_MAX_LISTED]:
+        typer.echo(f"Passed over: {unreadable.reason}", err=True)
     shape = " x ".join(map(str, volume.values.shape[::-1]))
     spacing = " x ".join(f"{mm:.3g}" for mm in volume.spacing_mm[::-1])
     typer.echo(f"Wrote {out}: {shape} voxels of {spacing} mm. Units: {volume.units}.")
 
 
-def _choose(
-    found: Sequence[SeriesHeader], source: Path, suv: bool, map_: Map | None, wanted: str | None
-) -> SeriesHeader:
+def _choose(found: "Found", source: Path, suv: bool, map_: Map | None, wanted: str | None) -> SeriesHeader:
     what = "PET" if suv else f"{map_.upper()} or DWI" if map_ else "PET or MR image"
     suitable = [
         header
-        for header in found
+        for header in found.series
         if header.modality in (("PT",) if suv else ("PT", "MR"))
         and header.kind is not SeriesKind.RAW_EMISSION
         and (map_ is None or header.kind in (SeriesKind(map_), SeriesKind.DWI))
         and wanted in (None, header.series_uid, str(header.series_number))
     ]
+    if suv:
+        # Uncorrected PET and screen shots have no SUV, so they are no rivals to a series that may have one.
+        suitable = [header for header in suitable if header.kind is SeriesKind.PET] or suitable
+    if not suitable and found.unreadable:
+        raise InputError(found.unreadable[0].reason)
     if not suitable:
         which = f" numbered {wanted}" if wanted else ""
         raise InputError(f"{source} holds no {what} series{which}. `inspect` lists what is there.")

@@ -5,11 +5,18 @@ from statistics import fmean
 from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.errors import InputError
 
+_BODY_MASS_INDICES = (7, 100)
+"""In kg/m², from a premature infant to the heaviest adult."""
+
 
 def weight_kg_of(image: Elements) -> float:
-    weight = image.number("PatientWeight") or 0
-    if weight <= 0:
+    weight = image.number("PatientWeight")
+    if weight is None and image.text("PatientWeight"):
+        raise InputError("PatientWeight is not a number with a decimal point")
+    if weight is None or weight <= 0:
         raise InputError("PatientWeight is missing")
+    if _swapped(weight, image.number("PatientSize") or 0):
+        raise InputError("PatientWeight and PatientSize look swapped")
     if weight > 1e6:
         raise InputError("PatientWeight is too large for kilograms or grams")
     return weight / 1000 if weight > 1000 else weight
@@ -30,6 +37,16 @@ def to_body_weight(image: Elements, suv_type: str) -> float:
     if mass_kg <= 0:
         raise InputError(f"the {suv_type} formula gives no mass for this weight and height")
     return weight_kg / mass_kg
+
+
+def _swapped(weight: float, size: float) -> bool:
+    """Whether the two describe a body only when they change places. A size over 2.8 is no height in metres."""
+
+    def is_body(weight_kg: float, height: float) -> bool:
+        height_m = height / 100 if height > 2.8 else height
+        return _BODY_MASS_INDICES[0] <= weight_kg / height_m**2 <= _BODY_MASS_INDICES[1]
+
+    return 2.8 < size < 1000 and weight > 0.3 and not is_body(weight, size) and is_body(size, weight)
 
 
 def _height_cm_of(image: Elements) -> float:

@@ -27,6 +27,7 @@ _GE_SCAN_TIME = Private(0x0009100D, "DT", "GEMS_PETD_01")
 _GE_INJECTION_TIME = Private(0x0009103B, "DT", "GEMS_PETD_01")
 _SIEMENS_DECAY_TIME = Private(0x00711022, "DT", "SIEMENS MED PT")
 _DAY = timedelta(days=1)
+_MINUTE = timedelta(minutes=1)
 _CLOCK_SLACK = timedelta(seconds=1)
 _MAX_SAME_DAY_HALF_LIFE_S = 5 * 3600
 _HALF_LIVES_S = (1.0, 1e12)
@@ -66,6 +67,10 @@ def injection_of(image: Elements, scan: datetime) -> datetime:
     stated = date_time(item, "RadiopharmaceuticalStartDateTime", zone) or combine(
         parse_date(item.text("RadiopharmaceuticalStartDateTime")), time_of_day
     )
+    if stated and time_of_day is not None:
+        apart = abs(stated - _midnight(stated) - time_of_day)
+        if (apart := min(apart, _DAY - apart)) > _MINUTE:
+            raise InputError(f"RadiopharmaceuticalStartDateTime and StartTime are {apart / _MINUTE:.0f} minutes apart")
     private = date_time(image, _GE_INJECTION_TIME, zone)
     if stated is None and private and time_of_day in (None, private - _midnight(private)):
         # Anonymisers shift the public dates and leave this one.
@@ -108,9 +113,10 @@ def start_reference(frames: Sequence[Elements]) -> datetime:
     earliest = min((began for began, _ in timed), default=series)
     if earliest is None:
         raise InputError("neither SeriesTime nor AcquisitionTime says when the scan began")
-    for key in (_GE_SCAN_TIME, _SIEMENS_DECAY_TIME):
+    # GE's is the scan's start, which no frame can precede. Siemens' is the reference itself, wherever that lies.
+    for key, latest in ((_GE_SCAN_TIME, _MINUTE), (_SIEMENS_DECAY_TIME, _DAY / 2)):
         private = date_time(image, key, zone)
-        if private and abs(private - earliest) < _DAY / 2:
+        if private and -_DAY / 2 < private - earliest < latest:
             return _agreed(date_time(frame, key, zone) for frame in frames)
     if series and earliest - _DAY / 2 < series <= earliest + _CLOCK_SLACK:
         return _agreed(date_and_time(frame, "Series") for frame in frames)

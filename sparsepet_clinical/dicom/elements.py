@@ -41,12 +41,15 @@ def _public(keyword: str) -> tuple[int, str]:
 class Elements:
     """A data set or an item of a sequence, addressed by keyword."""
 
-    __slots__ = ("byte_order", "character_set", "values")
+    __slots__ = ("byte_order", "character_set", "is_implicit", "values")
 
-    def __init__(self, values: Values, byte_order: str = "<", character_set: bytes = b"") -> None:
+    def __init__(
+        self, values: Values, byte_order: str = "<", character_set: bytes = b"", is_implicit: bool = False
+    ) -> None:
         own = values.get(_CHARACTER_SET)
         self.values = values
         self.byte_order = byte_order
+        self.is_implicit = is_implicit
         self.character_set = own if isinstance(own, bytes) else character_set
 
     def raw(self, key: Key) -> bytes:
@@ -95,8 +98,8 @@ class Elements:
 
     def items(self, key: Key) -> list["Elements"]:
         value = self.values.get(self._locate(key)[0], [])
-        items = parse_items(value, self.byte_order) if isinstance(value, bytes) else value
-        return [Elements(item, self.byte_order, self.character_set) for item in items]
+        items = parse_items(value, self.byte_order, is_implicit=self.is_implicit) if isinstance(value, bytes) else value
+        return [Elements(item, self.byte_order, self.character_set, self.is_implicit) for item in items]
 
     def item(self, key: Key) -> "Elements":
         """A sequence's first item, or an empty one."""
@@ -110,7 +113,7 @@ class Elements:
         values = dict(self.values)
         for other in others:
             values.update(other.values)
-        return Elements(values, self.byte_order, self.character_set)
+        return Elements(values, self.byte_order, self.character_set, self.is_implicit)
 
     def _locate(self, key: Key) -> tuple[int, str]:
         if isinstance(key, str):
@@ -134,4 +137,6 @@ def read_elements(path: Path, *, pixels: bool = False) -> tuple[Elements, Parsed
         else:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 parsed = parse(data, pixels=pixels)
-    return None if parsed is None else (Elements(parsed.values, parsed.byte_order), parsed)
+    return (
+        None if parsed is None else (Elements(parsed.values, parsed.byte_order, is_implicit=parsed.is_implicit), parsed)
+    )

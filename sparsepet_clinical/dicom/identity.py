@@ -1,11 +1,13 @@
 """The patient and study that a new object belongs to."""
 
 import copy
+import re
 import warnings
 
 from pydicom import Dataset
 
 from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.values import decimal
 
 _ALWAYS_PRESENT = (
     "PatientName",
@@ -34,6 +36,15 @@ _WHERE_STATED = (
     "QualityControlSubject",
     "TimezoneOffsetFromUTC",
 )
+_NUMBER = r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?"
+_VALID = {
+    "PatientSex": "[MFO]",
+    "PatientAge": r"\d{3}[DWMY]",
+    "PatientSize": _NUMBER,
+    "PatientWeight": _NUMBER,
+    "Laterality": "[RL]",
+}
+"""These identify nobody, so a value that would make the new object invalid is left behind."""
 
 
 def copy_identity(source: Dataset) -> Dataset:
@@ -53,15 +64,19 @@ def carry_over(source: Dataset, target: Dataset, keywords: tuple[str, ...]) -> N
         for keyword in keywords:
             try:
                 if keyword in source and not source[keyword].is_empty:
+                    if keyword in _VALID and not re.fullmatch(_VALID[keyword], str(source[keyword].value)):
+                        continue
                     holder = Dataset()
                     holder.add(copy.deepcopy(source[keyword]))
                     for element in holder.iterall():
                         if element.VR == "PN" and element.VM == 1:
                             element.value = str(element.value)
+                        elif element.VR == "DS" and element.VM == 1 and len(str(element.value)) > 16:
+                            element.value = decimal(float(element.value))
                     holder.remove_private_tags()
                     target.update(holder)
             except ValueError:
-                continue  # Such as a weight of "70,5", which is no number.
+                continue  # Bytes that pydicom cannot read as their VR.
 
 
 def unidentified(key: str) -> Dataset:

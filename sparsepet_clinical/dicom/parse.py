@@ -38,6 +38,7 @@ class Parsed:
     values: Values
     transfer_syntax: str = ""
     byte_order: str = "<"
+    is_implicit: bool = False
     n_pixel_bytes: int | None = None
     damage: str | None = None
 
@@ -55,7 +56,9 @@ def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
         if parsed.transfer_syntax == _DEFLATED:
             data, position = _inflate(data[position:]), 0
         parsed.byte_order = ">" if parsed.transfer_syntax == _BIG_ENDIAN else "<"
-        walk = _Walk(data, parsed.byte_order, pixels)
+        # The bytes decide, since some writers name one syntax and use the other.
+        parsed.is_implicit = not _has_vr(data, position)
+        walk = _Walk(data, parsed.byte_order, is_implicit=parsed.is_implicit, pixels=pixels)
         walk.elements(parsed.values, position, len(data), outermost=True)
         parsed.n_pixel_bytes = walk.n_pixel_bytes
     except (DamageError, zlib.error, RecursionError) as error:
@@ -66,14 +69,19 @@ def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
     return parsed if labelled or 0x0020000E in parsed.values else None
 
 
-def parse_items(data: bytes, byte_order: str) -> list[Values]:
+def parse_items(data: bytes, byte_order: str, *, is_implicit: bool) -> list[Values]:
     """The items of a sequence of defined length, which `parse` leaves as bytes. Damage gives none."""
     items: list[Values] = []
     try:
-        _Walk(data, byte_order).items(items, 0, len(data))
+        _Walk(data, byte_order, is_implicit=is_implicit).items(items, 0, len(data))
     except (DamageError, struct.error, RecursionError):
         return []
     return items
+
+
+def _has_vr(data: Buffer, position: int) -> bool:
+    vr = data[position + 4 : position + 6]
+    return vr in _SHORT_VRS or vr in _LONG_VRS
 
 
 def _inflate(data: bytes) -> bytes:
@@ -85,8 +93,9 @@ def _inflate(data: bytes) -> bytes:
 
 
 class _Walk:
-    def __init__(self, data: Buffer, byte_order: str, pixels: bool = False) -> None:
+    def __init__(self, data: Buffer, byte_order: str, *, is_implicit: bool = False, pixels: bool = False) -> None:
         self.data = data
+        self.is_implicit = is_implicit
         self.pixels = pixels
         self.n_pixel_bytes: int | None = None
         self.implicit, self.explicit, self.long_length = _LAYOUTS[byte_order]
@@ -96,9 +105,8 @@ class _Walk:
     ) -> int:
         """Fill `values` up to `end` or the item's delimiter, and return the position after it."""
         data, implicit, explicit = self.data, self.implicit, self.explicit
-        # The bytes decide, since a UN sequence is implicit inside an explicit file.
-        vr = data[position + 4 : position + 6]
-        is_explicit = vr in _SHORT_VRS or vr in _LONG_VRS
+        # A UN sequence is implicit inside an explicit file.
+        is_explicit = not self.is_implicit and _has_vr(data, position)
         while position < end:
             if is_explicit:
                 group, element, vr, length = explicit(data, position)
@@ -114,6 +122,10 @@ class _Walk:
                 return position
             tag = group << 16 | element
             position = start + length
+            if not (tag or length):
+                if outermost:
+                    break  # Padding, or the empty bins of a sinogram that begins like a data set.
+                raise DamageError(f"it holds only zeros at byte {start - 8:,}")
             if group < 0x7FE0 and length < _BULK_BYTES and position <= end:
                 values[tag] = data[start:position]
             elif tag == _ITEM_END and not outermost:

@@ -15,6 +15,10 @@ _CORRECTION_FLAGS = {
     "DCAL": "SensitivityCalibrated",
     "NORM": "DetectorNormalizationCorrection",
 }
+OTHER_QUANTITIES = frozenset(
+    {"1CM", "CM2", "MGMINML", "MLG", "MLMING", "MLMINML", "MLML", "NONE", "PCNT", "STDDEV", "UMOLMINML", "UMOLML"}
+)
+"""The Units (PS3.3 C.8.9.1.1.3) of attenuation and parametric maps, which do not measure uptake."""
 # PS3.16 CID 84 and 85, in lower case, as Units and SUVType.
 _CODED_UNITS = {
     "bq/ml": ("BQML", ""),
@@ -37,6 +41,12 @@ def corrections_of(frame: Elements) -> list[str]:
     """CorrectedImage's terms. Empty means that the header does not say."""
     terms = frame.terms("CorrectedImage")
     return terms or [term for term, flag in _CORRECTION_FLAGS.items() if frame.text(flag) == "YES"]
+
+
+def is_attenuation_corrected(frame: Elements) -> bool | None:
+    """None means that the header does not say."""
+    corrections = corrections_of(frame)
+    return "ATTN" in corrections if corrections or frame.text("AttenuationCorrected") == "NO" else None
 
 
 def decay_correction_of(frame: Elements) -> str:

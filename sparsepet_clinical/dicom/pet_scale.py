@@ -13,9 +13,11 @@ from sparsepet_clinical.dicom import decay
 from sparsepet_clinical.dicom.body_size import to_body_weight, weight_kg_of
 from sparsepet_clinical.dicom.elements import Elements, Private
 from sparsepet_clinical.dicom.pet_attributes import (
+    OTHER_QUANTITIES,
     corrections_of,
     decay_correction_of,
     duration_s_of,
+    is_attenuation_corrected,
     suv_type_of,
     units_of,
     value_mapping_of,
@@ -92,9 +94,10 @@ def pet_scale(frames: Sequence[Elements]) -> PetScale:
         decay_correction=decay_correction,
         reference=if_stated(decay.start_reference, frames) if decay_correction == "START" else None,
     )
-    if stored.corrections and "ATTN" not in stored.corrections:
-        units = Units.ARBITRARY if units_of(image) == "1CM" else Units.PROPORTIONAL_COUNTS
-        return replace(stored, units=units).without_suv("the series is not attenuation corrected (no ATTN)")
+    if units_of(image) in OTHER_QUANTITIES:
+        return replace(stored, units=Units.ARBITRARY).without_suv(f"Units is {units_of(image)}, which is not uptake")
+    if is_attenuation_corrected(image) is False:
+        return stored.without_suv("the series is not attenuation corrected (no ATTN)")
     try:
         scale = _quantified(stored, frames)
     except InputError as missing:

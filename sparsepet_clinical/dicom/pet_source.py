@@ -20,6 +20,7 @@ from sparsepet_clinical.dicom.pet_scale import if_stated, pet_scale
 from sparsepet_clinical.dicom.radionuclides import Radionuclide, radionuclide_named, radionuclide_of
 from sparsepet_clinical.dicom.times import acquisition_time
 from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.values import decimal
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.tomography.scan_info import ScanInfo
@@ -107,10 +108,12 @@ def _from_series(header: SeriesHeader, volume: Volume, corrections: tuple[str, .
     dataset = pydicom.dcmread(header.files[0], stop_before_pixels=True, force=True)
     attributes = copy_identity(dataset)
     attributes.FrameOfReferenceUID = header.frame_of_reference_uid or derived_uid(key, "frame of reference")
-    carry_over(dataset, attributes, ("PositionReferenceIndicator", "BodyPartExamined", "Laterality"))
+    carry_over(
+        dataset, attributes, ("PositionReferenceIndicator", "BodyPartExamined", "Laterality", "LossyImageCompression")
+    )
     weight_kg = if_stated(weight_kg_of, image)
     if weight_kg != image.number("PatientWeight"):
-        attributes.PatientWeight = weight_kg and f"{weight_kg:.10g}"
+        attributes.PatientWeight = weight_kg and decimal(weight_kg)
     decay_correction = scale.decay_correction
     if decay_correction not in ("START", "ADMIN", "NONE"):
         decay_correction = "START" if "DECY" in scale.corrections else "NONE"

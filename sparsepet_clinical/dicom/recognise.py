@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from sparsepet_clinical.dicom.elements import Elements, Key, Private
 from sparsepet_clinical.dicom.header import SeriesKind
-from sparsepet_clinical.dicom.pet_attributes import corrections_of, units_of
+from sparsepet_clinical.dicom.pet_attributes import OTHER_QUANTITIES, is_attenuation_corrected, units_of
 from sparsepet_clinical.imaging.tensor import MAX_UNWEIGHTED_B
 
 Overrides = Mapping[str, SeriesKind]
@@ -26,25 +26,30 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _ATTENUATION = _words(r"m?u ?map\w*|µ ?map|attenuation map|pseudo ?ct")
 _UNCORRECTED = _words(r"nac|no ?ac|non ?ac|uncorrected")
-_PICTURE = _words(r"\w*locali[sz]er\w*|\w*scout\w*|survey|loc|3 ?pl(ane)?|mip|screen ?save|sub")
+_PICTURE = _words(r"\w*(lo[ck]ali[sz]er|scout|survey)\w*|smart ?brain|loc|3 ?pl(ane)?|mip|screen ?save|sub")
 _OTHER_MAP = _words(r"col ?fa|colou?r\w*|e ?adc|exp(onential)?|t1 ?map|t1 ?rho|molli|b1 ?map|field ?map")
 _MAP_NAMES = {
     SeriesKind.FA: _words(r"fa(?! ?\d)|fractional aniso\w*"),
     SeriesKind.MD: _words(r"d?adc|md|avdc|average dc|mean diffusivity|apparent diffusion coefficient"),
     SeriesKind.OTHER: _words(r"tracew?|iso(tropic)?|b0"),
 }
-_T1 = _words(r"[se]?(3d)?t1(w|3d)?|mp ?rage|bravo|f?spgr")
+_T1 = _words(r"[se]?(3d)?t1(wi?|3d)?|mp ?rage|bravo|f?spgr")
 _NOT_T1 = _words(r"t2\w*|pdw?|tof|mra|angio\w*|swi|mrac|ute|zte|stir|asl|inv[12]")
 _NEVER_TYPES = frozenset(
     {"LOCALIZER", "PROJECTION IMAGE", "MIP", "SCREEN SAVE", "TRACEW", "TRACE", "ISOTROPIC", "DIFFUSION_ISO"}
     | {"COLFA", "EADC", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "P", "PHASE", "T1 MAP", "T1_MAP", "SUB"}
+    | {"POSDISP", "IMAGINARY", "FAT", "F", "FAT_FRACTION"}
+)
+_MODALITIES = dict.fromkeys((SeriesKind.PET, SeriesKind.PET_UNCORRECTED), "PT") | dict.fromkeys(
+    (SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI), "MR"
 )
 
 
-def overridden(description: str, overrides: Overrides) -> SeriesKind | None:
-    """The kind that the site gives this description, if any."""
+def overridden(description: str, modality: str, overrides: Overrides) -> SeriesKind | None:
+    """The kind that the site gives this description, if any. PET is never taken for MR, nor MR for PET."""
     for pattern, kind in overrides.items():
-        if fnmatchcase(description.casefold(), pattern.casefold().replace("[", "[[]")):
+        possible = _MODALITIES.get(kind, modality) == modality
+        if possible and fnmatchcase(description.casefold(), pattern.casefold().replace("[", "[[]")):
             return kind
     return None
 
@@ -53,7 +58,7 @@ def recognise(frames: Sequence[Elements]) -> SeriesKind:
     """The kind of one PET or MR file. The b = 0 images of a diffusion series are OTHER on their own."""
     frame = frames[0]
     description = re.sub(r"[\s_-]+", " ", frame.text("SeriesDescription").lower())
-    types = {*frame.terms("ImageType"), *frame.terms("FrameType")}
+    types = {*frame.terms("ImageType"), *frame.terms("FrameType"), *frame.terms("ComplexImageComponent")}
     if frame.text("PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2"):
         return SeriesKind.OTHER
     if frame.text("Modality") == "PT":
@@ -86,8 +91,10 @@ def _pet_kind(frame: Elements, description: str, types: set[str]) -> SeriesKind:
         return SeriesKind.ATTENUATION_MAP
     if "REPROJECTION" in frame.terms("SeriesType") or types & {"MIP", "LOCALIZER", "PROJECTION IMAGE"}:
         return SeriesKind.OTHER
-    corrections = corrections_of(frame)
-    uncorrected = "ATTN" not in corrections if corrections else _UNCORRECTED.search(description)
+    if units_of(frame) in OTHER_QUANTITIES:
+        return SeriesKind.OTHER
+    corrected = is_attenuation_corrected(frame)
+    uncorrected = _UNCORRECTED.search(description) if corrected is None else not corrected
     return SeriesKind.PET_UNCORRECTED if uncorrected else SeriesKind.PET
 
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydicom import uid
@@ -54,7 +54,13 @@ def scan(paths: Iterable[Path], scratch: Path, *, overrides: Overrides | None = 
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         walk.visit(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path, 0)
-    return Found(walk.series.finish(), tuple(dict.fromkeys(walk.other_files)), tuple(walk.unreadable), walk.origins)
+    lost = {
+        each.path.parent: each.reason
+        for each in walk.unreadable
+        if each.path.suffix.lower() != ".zip" and not os.path.isdir(each.path)  # noqa: PTH112
+    }
+    series = tuple(_doubted(header, lost) for header in walk.series.finish())
+    return Found(series, tuple(dict.fromkeys(walk.other_files)), tuple(walk.unreadable), walk.origins)
 
 
 def describe_series(files: Iterable[Path], *, overrides: Overrides | None = None) -> SeriesHeader:
@@ -67,6 +73,14 @@ def describe_series(files: Iterable[Path], *, overrides: Overrides | None = None
     if len(headers) != 1:
         raise InputError(f"The files hold {len(headers)} series or patients where one was expected.")
     return headers[0]
+
+
+def _doubted(header: SeriesHeader, lost: Mapping[Path, str]) -> SeriesHeader:
+    """Without a count, the loss of a first or last slice leaves no gap to see. `lost` gives reasons by folder."""
+    if header.problem or header.n_expected or not lost:
+        return header
+    reason = next((lost[path.parent] for path in header.files if path.parent in lost), None)
+    return replace(header, problem=reason and f"An unreadable file in its folder may be one of its slices: {reason}")
 
 
 class _Series:

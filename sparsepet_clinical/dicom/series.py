@@ -54,7 +54,7 @@ class SeriesBuilder:
             n_volumes=declared_volumes(elements),
             series_number=elements.count("SeriesNumber") or None,
         )
-        self._override = overridden(self._header.description, overrides)
+        self._override = overridden(self._header.description, instance.modality, overrides)
         self._is_mosaic = "MOSAIC" in elements.terms("ImageType")
         self._files: list[Path] = []
         self._first_with_uid: dict[str, Path] = {}
@@ -148,7 +148,7 @@ class SeriesBuilder:
         check_repeated_stack(planes, self._name_of)
         numbers = np.unique([0, *self._instance_numbers])
         gaps = np.flatnonzero(np.diff(numbers) > 1)
-        if len(gaps):
+        if len(gaps) and len(header.files) > 1:
             raise InputError(
                 f"Instance {numbers[gaps[0]] + 1:.0f} of the diffusion series is missing. Export it again."
             )

@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from pydicom import uid
 from typer.testing import CliRunner
 
 from sparsepet_clinical.cli.main import app
@@ -34,6 +35,21 @@ def test_of_two_series_neither_is_taken_unasked(tmp_path):
     assert "3 (pet), 7 (other). Choose one with --series" in convert(tmp_path / "in", tmp_path)[0].stderr
     np.testing.assert_array_equal(convert(tmp_path / "in", tmp_path, "--series", "7")[1], STORED // 2)
     assert "SUVbw" in convert(tmp_path / "in", tmp_path, "--suv")[0].stdout
+
+
+def test_suv_from_a_whole_study_as_a_pacs_exports_it(tmp_path):
+    save(pet_slices(SeriesNumber=3), tmp_path / "in/ac")
+    save(pet_slices(SeriesNumber=4, CorrectedImage=["DECY"]), tmp_path / "in/nac")
+    save(pet_slices(SeriesNumber=5, SOPClassUID=uid.SecondaryCaptureImageStorage), tmp_path / "in/screens")
+    (tmp_path / "in/viewer.zip").write_text("x")
+    (tmp_path / "in/screens/empty.dcm").touch()
+    np.testing.assert_allclose(convert(tmp_path / "in", tmp_path, "--suv")[1], STORED * SUV_FACTOR, rtol=1e-6)
+    assert "not attenuation corrected" in convert(tmp_path / "in", tmp_path / "4", "--suv", "--series", "4")[0].stderr
+
+
+def test_a_damaged_zip_is_named(tmp_path):
+    (tmp_path / "study.zip").write_text("x")
+    assert "study.zip is truncated" in convert(tmp_path / "study.zip", tmp_path)[0].stderr
 
 
 def test_a_site_names_its_own_map(tmp_path):

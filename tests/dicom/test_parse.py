@@ -12,7 +12,7 @@ from sparsepet_clinical.dicom.parse import parse
 from sparsepet_clinical.dicom.read import read_volume, suv_scale
 from sparsepet_clinical.dicom.scan import describe_series
 from sparsepet_clinical.errors import InputError
-from tests.support.dicom_files import STORED, enhanced_pet, pet_slices, public_series, save
+from tests.support.dicom_files import STORED, enhanced_pet, item, pet_slices, public_series, save
 from tests.support.tools import system_tool
 
 
@@ -67,6 +67,20 @@ def test_a_private_attribute_is_found_by_its_creator():
     assert moved.number(key) == 2
     assert Elements({0x70530010: b"OTHER", 0x70531000: b"1"}).number(key) is None
     assert Elements({0x70531000: b"3"}).number(key) == 3
+
+
+def test_zeros_end_the_walk():
+    padded = parse(bytes(128) + b"DICM" + bytes(16) + b"\x08\0\x60\0\2\0\0\0PT", pixels=False)
+    assert (padded.values, padded.damage) == ({}, None)
+
+
+@pytest.mark.parametrize("undefined_length", [True, False])
+def test_a_length_that_spells_a_vr_in_an_implicit_file(tmp_path, undefined_length):
+    content = item(TextValue="x" * int.from_bytes(b"DS", "little"))
+    [image] = pet_slices(STORED[:1], ContentSequence=[content])
+    image["ContentSequence"].is_undefined_length = undefined_length
+    [path] = save([image], tmp_path, uid.ImplicitVRLittleEndian)
+    assert read_elements(path)[0].item("ContentSequence").text("TextValue") == content.TextValue
 
 
 @pytest.fixture(scope="module", params=[uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])

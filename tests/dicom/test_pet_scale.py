@@ -52,6 +52,13 @@ def test_philips_counts_with_both_factors_are_activity_with_the_scanners_suv(tmp
     np.testing.assert_allclose(read_suv(header).values, STORED * 0.000584, rtol=1e-6)
 
 
+def test_a_weight_that_is_no_number_is_not_called_missing(tmp_path):
+    slices = pet_slices()
+    for dataset in slices:
+        dataset.add_new("PatientWeight", "LO", "70,5")
+    assert suv_scale(saved(slices, tmp_path)).reason == "PatientWeight is not a number with a decimal point"
+
+
 def test_mixed_units_are_refused(tmp_path):
     slices = pet_slices()
     slices[2].Units = "GML"

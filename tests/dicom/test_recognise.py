@@ -28,6 +28,14 @@ SMALL = STORED[:2, :2, :2]
         ("other", "T1", {"ImageType": ["ORIGINAL", "PRIMARY", "P"]}),
         ("other", "t1_mprage_MPR_tra", {"ImageType": [*DERIVED, "MPR"]}),
         ("other", "T1 map", {}),
+        ("t1", "Ax T1WI", {}),
+        ("other", "SmartBrain", {"AcquisitionContrast": "T1"}),
+        ("other", "T1 Lokalizer", {}),
+        ("other", "PosDisp: [5] t1_mprage", {"ImageType": [*DERIVED, "POSDISP", "M"]}),
+        ("t1", "t1_vibe_dixon_W", {"ImageType": ["DERIVED", "PRIMARY", "DIXON", "WATER"]}),
+        ("other", "t1_vibe_dixon_F", {"ImageType": ["DERIVED", "PRIMARY", "DIXON", "FAT"]}),
+        ("other", "T1 mDIXON", {"ImageType": ["DERIVED", "PRIMARY", "F", "F", "DERIVED"]}),
+        ("other", "T1", {"ComplexImageComponent": "PHASE"}),
         ("fa", "", {"ImageType": [*DIFFUSION, "FA"]}),
         ("fa", "Fractional Aniso.", {"ImageType": DERIVED}),
         ("other", "DTI_ColFA", {"ImageType": [*DIFFUSION, "FA"], "PhotometricInterpretation": "RGB"}),
@@ -61,6 +69,8 @@ def test_mr(tmp_path, kind, description, attributes):
         ("pet-uncorrected", {"CorrectedImage": ["DECY", "NORM"]}),
         ("pet-uncorrected", {"CorrectedImage": None, "SeriesDescription": "WB_NAC"}),
         ("attenuation-map", {"Units": "1CM"}),
+        ("other", {"Units": "MLMINML"}),
+        ("pet-uncorrected", {"CorrectedImage": None, "AttenuationCorrected": "NO"}),
         ("other", {"SeriesType": ["STATIC", "REPROJECTION"]}),
     ],
 )
@@ -77,6 +87,13 @@ def test_philips_trace_images_are_not_diffusion_data(tmp_path):
 def test_a_site_overrides_by_description(tmp_path, description, kind):
     overrides = {"kopf [ANAT]*": SeriesKind.T1, "* test": SeriesKind.OTHER}
     assert saved(mr_slices(SMALL, SeriesDescription=description), tmp_path, overrides=overrides).kind == kind
+
+
+def test_an_override_never_takes_pet_for_mr_or_mr_for_pet(tmp_path):
+    overrides = {"brain*": SeriesKind.T1, "*pet*": SeriesKind.PET_UNCORRECTED}
+    pet = saved(pet_slices(SMALL, SeriesDescription="Brain PET"), tmp_path / "pet", overrides=overrides)
+    mr = saved(mr_slices(SMALL, SeriesDescription="MRAC_PET_in"), tmp_path / "mr", overrides=overrides)
+    assert (pet.kind, mr.kind) == ("pet-uncorrected", "other")
 
 
 @pytest.mark.parametrize(

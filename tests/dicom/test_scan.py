@@ -81,6 +81,16 @@ def test_files_of_no_series_are_reported(tmp_path):
     assert "truncated" in reasons[0]
 
 
+def test_a_series_without_a_count_is_refused_beside_an_unreadable_file(tmp_path):
+    last = save(mr_slices() + pet_slices(NumberOfSlices=6), tmp_path / "in" / "a")[5]
+    last.write_bytes(last.read_bytes()[:300])
+    save(mr_slices(), tmp_path / "in" / "b")
+    doubted, counted, elsewhere = scan([tmp_path / "in"], tmp_path / "scratch").series
+    with pytest.raises(InputError, match="IM0005 is truncated"):
+        read_volume(doubted)
+    assert counted.problem is elsewhere.problem is None
+
+
 def test_a_missing_path_is_an_error(tmp_path):
     with pytest.raises(InputError, match="nowhere does not exist"):
         scan([tmp_path / "nowhere"], tmp_path)

@@ -111,3 +111,10 @@ def test_an_instance_says_how_many_to_expect(tmp_path, attributes, n_expected):
 
 def test_a_dynamic_series_of_one_frame_is_one_volume(tmp_path):
     assert saved(pet_slices(**DYNAMIC | {"NumberOfTimeSlices": 1}), tmp_path).problem is None
+
+
+def test_a_diffusion_series_in_one_file_may_have_any_instance_number(tmp_path):
+    image = enhanced_pet(pet_slices()[:2] * 7)
+    change(image, SOPClassUID=uid.EnhancedMRImageStorage, Modality="MR", DiffusionBValue=1000.0, InstanceNumber=5)
+    header = saved(image, tmp_path)
+    assert (header.kind, header.n_volumes, header.problem) == ("dwi", 7, None)

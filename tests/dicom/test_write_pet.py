@@ -28,6 +28,7 @@ from tests.support.dicom_files import (
     public_series,
     read_with_dcm2niix,
     read_with_simpleitk,
+    save,
     saved,
 )
 from tests.support.pet_cases import BLOCKED, SUV_CASES
@@ -213,6 +214,37 @@ def test_the_patients_name_survives(tmp_path, character_set, name):
 @pytest.mark.parametrize("part", [*UNPAIRED_PARTS, "BREAST", "OWN TERM"])
 def test_body_parts_are_valid(tmp_path, part):
     assert dciodvfy_errors(rewrite(saved(pet_slices(BodyPartExamined=part), tmp_path), tmp_path).files[0]) == []
+
+
+@pytest.mark.parametrize(
+    ("keyword", "typed", "written"),
+    [
+        ("PatientWeight", b"68.03885550000001 ", 68.0388555),
+        ("PatientWeight", b"70,5", None),
+        ("PatientSize", b"1,75", None),
+        ("PatientAge", b"59", None),
+        ("PatientSex", b"U ", ""),
+        ("Laterality", b"B ", ""),
+        ("SyntheticData", b"NO", None),
+        ("LossyImageCompression", b"01", "01"),
+    ],
+)
+def test_careless_values_in_the_source_leave_the_output_valid(tmp_path, keyword, typed, written):
+    slices = pet_slices()
+    for dataset in slices:
+        dataset.add_new(keyword, "OB", typed)
+    source = describe_series(save(slices, tmp_path / "in", pydicom.uid.ImplicitVRLittleEndian))
+    output = rewrite(source, tmp_path)
+    assert pydicom.dcmread(output.files[0]).get(keyword) == written
+    assert dciodvfy_errors(output.files[0]) == []
+    assert suv_scale(output).factor == pytest.approx(suv_scale(source).factor)
+
+
+def test_a_reference_objects_copy_has_no_fault_but_the_uid_that_its_source_uses_twice(test_data, tmp_path):
+    source = public_series(test_data, "DRO_0_0", tmp_path)
+    [error] = dciodvfy_errors(rewrite(source, tmp_path).files[0])
+    assert "StudyInstanceUID has same value as FrameOfReferenceUID" in error
+    assert error in dciodvfy_errors(source.files[0])
 
 
 def test_raw_data_borrow_a_patient_but_not_a_frame_of_reference(tmp_path):

@@ -116,6 +116,11 @@ SUV_CASES = {
         lambda: add_private(pet_slices(), "GEMS_PETD_01", 0x0009100D, "DT", "20190704110000"),
         SUV_FACTOR,
     ),
+    "GE's scan time in another zone, after the scan": (
+        lambda: add_private(pet_slices(), "GEMS_PETD_01", 0x0009100D, "DT", "20250301160000"),
+        SUV_FACTOR,
+    ),
+    "infant, height in cm": (lambda: pet_slices(PatientWeight=2.1, PatientSize=45), SUV_FACTOR * 2.1 / 70),
     "GE's injection time": (
         lambda: add_private(no_injection_time(), "GEMS_PETD_01", 0x0009103B, "DT", "20250301100000"),
         SUV_FACTOR,
@@ -151,6 +156,13 @@ ACTIVITY, COUNTS = Units.BQ_PER_ML, Units.PROPORTIONAL_COUNTS
 BLOCKED = {
     "PROPCNTS": (lambda: pet_slices(Units="PROPCNTS"), COUNTS, "PROPCNTS"),
     "PROPCPS": (lambda: pet_slices(Units="PROPCPS"), COUNTS, "PROPCPS"),
+    "Patlak slope": (lambda: pet_slices(Units="MLMINML"), Units.ARBITRARY, "MLMINML"),
+    "attenuation map": (lambda: pet_slices(Units="1CM"), Units.ARBITRARY, "1CM"),
+    "enhanced, with no correction": (
+        lambda: change(enhanced_pet(pet_slices()), AttenuationCorrected="NO", DecayCorrected="NO"),
+        COUNTS,
+        "not attenuation corrected",
+    ),
     "CNTS without a factor": (lambda: pet_slices(Units="CNTS"), COUNTS, "neither a scale factor"),
     "Philips factor of 0": (
         lambda: add_private(pet_slices(Units="CNTS"), PHILIPS, 0x70531000, "DS", "0"),
@@ -161,6 +173,18 @@ BLOCKED = {
     "no corrections stated": (lambda: pet_slices(CorrectedImage=None), ACTIVITY, "CorrectedImage is empty"),
     "no weight": (lambda: pet_slices(PatientWeight=None), ACTIVITY, "PatientWeight"),
     "weight 0": (lambda: pet_slices(PatientWeight=0), ACTIVITY, "PatientWeight"),
+    "weight and height in m swapped": (lambda: pet_slices(PatientWeight=1.75, PatientSize=70), ACTIVITY, "swapped"),
+    "weight and height in cm swapped": (lambda: pet_slices(PatientWeight=175, PatientSize=70), ACTIVITY, "swapped"),
+    "injection's date-time cut to midnight": (
+        lambda: tracer(RadiopharmaceuticalStartDateTime="20250301000000"),
+        ACTIVITY,
+        "StartDateTime and StartTime are 600 minutes apart",
+    ),
+    "injection in UTC, scan in no zone": (
+        lambda: tracer(RadiopharmaceuticalStartDateTime="20250301090000+0000"),
+        ACTIVITY,
+        "60 minutes apart",
+    ),
     "weights differ": (one_slice_differs, ACTIVITY, "slices disagree"),
     "no dose": (lambda: tracer(RadionuclideTotalDose=None), ACTIVITY, "RadionuclideTotalDose"),
     "no half-life": (lambda: tracer(RadionuclideHalfLife=None), ACTIVITY, "RadionuclideHalfLife"),
@@ -173,7 +197,7 @@ BLOCKED = {
     "no decay correction stated": (lambda: pet_slices(DecayCorrection=None), ACTIVITY, "DecayCorrection"),
     "intercept": (lambda: pet_slices(RescaleIntercept=5), ACTIVITY, "RescaleIntercept"),
     "injected after the scan": (
-        lambda: tracer(RadiopharmaceuticalStartDateTime="20250301110500"),
+        lambda: tracer(RadiopharmaceuticalStartDateTime="20250301110500", RadiopharmaceuticalStartTime="110500"),
         ACTIVITY,
         "negative",
     ),
