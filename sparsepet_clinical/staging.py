@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 
 from sparsepet_clinical.errors import InputError
 
-_PREFIX = ".partial-"
+PARTIAL_PREFIX = ".partial-"
+"""Begins the name of whatever is unfinished, which is never an input."""
 
 
 def sync(path: Path) -> None:
@@ -26,13 +27,17 @@ def sync(path: Path) -> None:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """An empty, private folder under `parent`, removed on exit. What killed processes left is removed too."""
-    parent.mkdir(parents=True, exist_ok=True)
-    for lock in parent.glob(f"{_PREFIX}*/lock"):
+    for lock in parent.glob(f"{PARTIAL_PREFIX}*/lock"):
         # "files" is made under the lock, so without it the owner may be about to take the lock.
         if lock.with_name("files").exists():
             with suppress(Timeout, OSError), FileLock(lock, blocking=False):
                 shutil.rmtree(lock.parent)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as name, FileLock(Path(name, "lock")):
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=parent)
+    except OSError as error:
+        raise InputError(f"{parent} cannot be used as a folder to write in: {error.strerror}.") from None
+    with temporary as name, FileLock(Path(name, "lock")):
         folder = Path(name, "files")
         folder.mkdir()
         yield folder
@@ -40,13 +45,22 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged_folder(final: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes `final` if the block succeeds. `final` must be absent or empty."""
-    if final.exists() and (not final.is_dir() or any(final.iterdir())):
+    """A folder to fill, which becomes `final` if the block succeeds. `final` must be absent or empty.
+
+    One that exists is kept and the entries are moved into it, since it may be a working folder or a mount point.
+    """
+    exists = final.exists()
+    if exists and not (final.is_dir() and all(path.name.startswith(PARTIAL_PREFIX) for path in final.iterdir())):
         raise InputError(f"{final} exists and is not an empty folder. Choose a new one, so that nothing is lost.")
     final = final.resolve()
-    with scratch_folder(final.parent) as folder:
+    home = final if exists else final.parent
+    with scratch_folder(home) as folder:
         yield folder
         for path in [*folder.rglob("*"), folder]:
             sync(path)
-        folder.rename(final)
-        sync(final.parent)
+        if exists:
+            for path in list(folder.iterdir()):
+                path.rename(final / path.name)
+        else:
+            folder.rename(final)
+        sync(home)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from sparsepet_clinical.errors import InputError
@@ -23,3 +25,23 @@ def test_what_a_killed_process_left_is_removed_but_a_living_ones_is_not(tmp_path
     with scratch_folder(tmp_path) as living, scratch_folder(tmp_path):
         assert living.exists()
         assert not (tmp_path / ".partial-dead").exists()
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    """A shell may stand in it, and a container's volume cannot be renamed."""
+    (tmp_path / ".partial-dead/files").mkdir(parents=True)
+    (tmp_path / ".partial-dead/lock").touch()
+    monkeypatch.chdir(tmp_path)
+    with staged_folder(Path()) as folder:
+        (folder / "whole").touch()
+        assert not Path("whole").exists()
+    assert list(Path().iterdir()) == [Path("whole")]
+
+
+def test_a_place_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with (
+        pytest.raises(InputError, match="file cannot be used as a folder to write in"),
+        scratch_folder(tmp_path / "file"),
+    ):
+        pytest.fail("The block must not run.")

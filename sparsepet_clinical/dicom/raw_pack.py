@@ -12,10 +12,12 @@ from pydicom.uid import ExplicitVRLittleEndian, RawDataStorage
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.identity import copy_identity
+from sparsepet_clinical.dicom.instance import read_instance
 from sparsepet_clinical.dicom.raw_archive import write_archive
 from sparsepet_clinical.dicom.raw_container import ChunkInfo, add_chunk, take_payload
 from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time
 from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.staging import scratch_folder, sync
 from sparsepet_clinical.tomography.scan_info import ScanInfo
 
@@ -40,6 +42,7 @@ def write_container(
         with archive_path.open("rb") as archive:
             archive_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
             series = _series_dataset(identity, scan, archive_sha256, chunk_bytes)
+            _check_packed_once(folder, archive_sha256, series.SeriesInstanceUID)
             archive.seek(0)
             for index in range(1, n_chunks + 1):
                 payload = archive.read(chunk_bytes)
@@ -56,6 +59,17 @@ def write_container(
         written = [path.replace(folder / path.name) for path in staged]
     sync(folder)
     return written
+
+
+def _check_packed_once(folder: Path, archive_sha256: str, series_uid: str) -> None:
+    """Sending a folder that also holds the scan under a mistyped ID would file it under two patients."""
+    for path in folder.glob("raw-*.dcm"):
+        other = read_instance(path)
+        if other.chunk and other.chunk.archive_sha256 == archive_sha256 and other.series_uid != series_uid:
+            raise InputError(
+                f"{folder} already holds this scan as another series, perhaps of another patient. "
+                f"Remove {path.name.rpartition('-')[0]}-*.dcm, or choose another folder."
+            )
 
 
 def _series_dataset(identity: Dataset, scan: ScanInfo, archive_sha256: str, chunk_bytes: int) -> Dataset:

@@ -1,1 +1,1 @@
-"""Sending DICOM objects to peers."""
+"""Sending and receiving DICOM objects."""

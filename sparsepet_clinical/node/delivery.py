@@ -1,8 +1,9 @@
 """Sending finished jobs to one destination, for as long as it takes."""
 
 import logging
+import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sparsepet_clinical.network.peer import Destination
@@ -12,11 +13,33 @@ from sparsepet_clinical.node.ledger import Ledger
 from sparsepet_clinical.pipeline.failure import explain
 from sparsepet_clinical.pipeline.layout import deliverable_files
 from sparsepet_clinical.plugin.contract import no_progress
-from sparsepet_clinical.qa.record import read_record
 
 _LOG = logging.getLogger(__name__)
 
 _LONGEST_PAUSE_S = 600
+_UNLISTED = "Its destination is no longer in send_to."
+
+
+def redirect_unlisted(ledger: Ledger, send_to: Sequence[Destination]) -> None:
+    """What is owed to an address that has left the configuration, a mistyped one say, is owed to those now in it.
+
+    This happens once for each delivery, so a destination that is added later gets no old results.
+    """
+    listed = [str(destination) for destination in send_to]
+    if not listed:
+        return
+    with ledger.transaction() as db:
+        owed = db.execute("SELECT job, destination FROM deliveries WHERE NOT delivered AND reason != ?", (_UNLISTED,))
+        for job, old in [(job, old) for job, old in owed if old not in listed]:
+            db.execute("UPDATE deliveries SET reason = ? WHERE job = ? AND destination = ?", (_UNLISTED, job, old))
+            owe(db, job, send_to)
+            _LOG.warning("Job %d was owed to %s, and now goes to %s", job, old, ", ".join(listed))
+
+
+def owe(db: sqlite3.Connection, job: int, destinations: Sequence[Destination]) -> None:
+    """Record that the job's series are to go to each destination that does not have them yet."""
+    rows = [(job, str(destination)) for destination in destinations]
+    db.executemany("INSERT OR IGNORE INTO deliveries (job, destination) VALUES (?, ?)", rows)
 
 
 class Courier:
@@ -48,7 +71,7 @@ class Courier:
         if job in self._retry_at and (delay_s := self._retry_at[job] - self._clock()) > 0:
             return delay_s
         try:
-            files = deliverable_files(self._folder / folder, read_record(self._folder / folder))
+            files = deliverable_files(self._folder / folder)
             self._client.send(files, no_progress)
         except Exception as error:  # Whatever the cause, the jobs behind this one get their turn.
             pause_s = min(self._first_pause_s * 2 ** min(n_attempts, 30), _LONGEST_PAUSE_S)

@@ -65,7 +65,7 @@ class Intake:
             since = now
             self._last_growth[series["id"]] = n_objects, now
             self._optional_due[series["study_uid"]] = now + self._config.optional_wait_s
-        if series["n_expected"] is None:
+        if series["n_instances"] > (series["n_expected"] or 0):  # No count, or that of one bed.
             return since + self._config.quiet_s
         return now if series["n_instances"] == series["n_expected"] else since + _SHORT_OF_COUNT_S
 

@@ -16,7 +16,10 @@ LEDGER_VERSION = 1
 
 
 class JobState(StrEnum):
-    """waiting <-> queued -> running -> done, held or failed. An interrupted job goes back to queued."""
+    """waiting <-> queued -> running -> done, held or failed.
+
+    An interrupted job goes back to queued, and a failed one to waiting when its series is sent again.
+    """
 
     WAITING = "waiting"
     QUEUED = "queued"
@@ -31,9 +34,9 @@ class JobState(StrEnum):
 class Ledger:
     """One connection, shared by the node's threads. A commit is on the disk when it returns."""
 
-    def __init__(self, folder: Path, *, create: bool = True) -> None:
+    def __init__(self, folder: Path) -> None:
         path = folder / LEDGER_NAME
-        if create and not path.exists():
+        if not path.exists():
             _create(path)
         self._lock = threading.Lock()
         self._connection = sqlite3.connect(path, timeout=30, check_same_thread=False)

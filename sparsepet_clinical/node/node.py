@@ -12,7 +12,7 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.peer import Destination
 from sparsepet_clinical.network.receive import Receiver
 from sparsepet_clinical.node.config import load_config, plugin_settings
-from sparsepet_clinical.node.delivery import Courier
+from sparsepet_clinical.node.delivery import Courier, redirect_unlisted
 from sparsepet_clinical.node.intake import Intake
 from sparsepet_clinical.node.ledger import Ledger
 from sparsepet_clinical.node.listener import answer_store
@@ -59,6 +59,7 @@ def running_node(folder: Path) -> Iterator[Destination]:
         on_store = partial(answer_store, spool=spool, on_arrival=taking_in.wake)
         receiver = stack.enter_context(closing(Receiver(config.ae_title, config.port, config.allow, on_store)))
         runner = stack.enter_context(closing(Runner(folder, config, installed, settings, ledger, spool)))
+        redirect_unlisted(ledger, config.send_to)
         for destination in dict.fromkeys(config.send_to):
             courier = Courier(folder, config, destination, ledger)
             delivering.append(stack.enter_context(Loop("courier", courier.step, courier.interrupt)))

@@ -72,7 +72,7 @@ def _plan_job(
     pending = next((job for job in jobs if job["state"] in _PENDING), None)
     if pending and pending["state"] == JobState.QUEUED and pending["signature"] == signature:
         wait_for_optional = False  # It has had its wait.
-    state, reason = _state_of(one, wait_for_optional)
+    state, reason = _state_of(one, wait_for_optional, conflicting=bool(primary["n_conflicts"]))
     values = (signature, state, reason, json.dumps(one.warnings))
     if pending:
         job_id = pending["id"]
@@ -97,10 +97,11 @@ def _plan_job(
     return job_id
 
 
-def _state_of(one: Match, wait_for_optional: bool) -> tuple[JobState, str]:
+def _state_of(one: Match, wait_for_optional: bool, *, conflicting: bool) -> tuple[JobState, str]:
     if one.blocked:
         is_whole = len(one.primary.files) >= (one.primary.n_expected or float("inf"))
-        return JobState.FAILED if one.primary.problem and is_whole else JobState.WAITING, one.blocked
+        is_hopeless = conflicting or (is_whole and one.primary.problem)
+        return JobState.FAILED if is_hopeless else JobState.WAITING, one.blocked
     if one.unfilled and wait_for_optional:
         return JobState.WAITING, f"Waiting a while for optional series: {', '.join(one.unfilled)}."
     return JobState.QUEUED, ""

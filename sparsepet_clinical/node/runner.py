@@ -13,6 +13,7 @@ from pebble import ProcessExpired, ProcessPool
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.node import worker
 from sparsepet_clinical.node.config import NodeConfig
+from sparsepet_clinical.node.delivery import owe
 from sparsepet_clinical.node.ledger import JobState, Ledger
 from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.node.spool import Spool
@@ -120,10 +121,7 @@ class Runner:
                 " updated = CURRENT_TIMESTAMP WHERE id = ?",
                 (state, " ".join(record.reasons), record.key, f"{JOBS_FOLDER}/{name}", record.verdict, row["id"]),
             )
-            db.executemany(
-                "INSERT OR IGNORE INTO deliveries (job, destination) VALUES (?, ?)",
-                [(row["id"], str(destination)) for destination in destinations],
-            )
+            owe(db, row["id"], destinations)
         _LOG.info("Job %d (%s) is %s, with the verdict %s", row["id"], row["plugin"], state, record.verdict)
 
     def _interrupted(self, row: sqlite3.Row, cause: str) -> None:

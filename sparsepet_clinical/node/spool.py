@@ -16,7 +16,7 @@ from sparsepet_clinical.dicom.instance import Instance, read_instance
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.node.duplicates import same_object
 from sparsepet_clinical.node.ledger import Ledger
-from sparsepet_clinical.staging import sync
+from sparsepet_clinical.staging import PARTIAL_PREFIX, sync
 
 _HEADER = TypeAdapter(SeriesHeader)
 _UID = re.compile(r"[0-9][0-9.]{0,63}")
@@ -45,12 +45,12 @@ class Spool:
         for folder in (self._folder, self._incoming):
             folder.mkdir(mode=0o700, exist_ok=True)
         sync(node_folder)
-        for unacknowledged in self._incoming.iterdir():
+        for unacknowledged in self._incoming.glob(f"{PARTIAL_PREFIX}*"):
             unacknowledged.unlink()
 
     def store(self, preamble: bytes, dataset: bytes | memoryview, announced: Announced) -> Instance:
         """Return only once the object would survive a power cut. `preamble` includes the file meta."""
-        descriptor, name = tempfile.mkstemp(dir=self._incoming)
+        descriptor, name = tempfile.mkstemp(prefix=PARTIAL_PREFIX, dir=self._incoming)
         draft = Path(name)
         try:
             with os.fdopen(descriptor, "wb") as file:
@@ -90,11 +90,12 @@ class Spool:
         series = _series_of(db, instance)
         query = "SELECT sha256 FROM instances WHERE series = ? AND sop_instance_uid = ?"
         known = [row["sha256"] for row in db.execute(query, (series, instance.sop_instance_uid))]
-        if sha256 not in known and any(same_object(draft, self._path(other)) for other in known):
-            return
-        draft.replace(self._path(sha256))  # Also for a duplicate, which thereby mends a lost or damaged file.
-        sync(self._folder)
-        if sha256 in known:
+        is_recoded = sha256 not in known and any(same_object(draft, self._path(other)) for other in known)
+        if not is_recoded:
+            draft.replace(self._path(sha256))  # Also for a duplicate, which thereby mends a lost or damaged file.
+            sync(self._folder)
+        if is_recoded or sha256 in known:
+            _note_duplicate(db, series, instance.sop_instance_uid)
             return
         db.execute(
             "INSERT INTO instances (sha256, series, sop_instance_uid, conflicting, sender) VALUES (?, ?, ?, ?, ?)",
@@ -120,6 +121,21 @@ def _checked(path: Path, announced: Announced) -> Instance:
     if (instance.sop_class_uid, instance.sop_instance_uid) != astuple(announced)[:2]:
         raise WrongObjectError("its class or instance UID differs from its request's")
     return instance
+
+
+def _note_duplicate(db: sqlite3.Connection, series: int, sop_instance_uid: str) -> None:
+    """A series that is sent again is matched again, and its failed jobs get another try.
+
+    One instance stands for the series, so that this happens once however many it has.
+    """
+    [marker] = db.execute("SELECT min(sop_instance_uid) FROM instances WHERE series = ?", (series,)).fetchone()
+    if sop_instance_uid == marker:
+        db.execute("UPDATE series SET receiving = 1 WHERE id = ?", (series,))
+        db.execute(
+            "UPDATE jobs SET state = 'waiting', reason = 'Its series is being sent again.', n_attempts = 0,"
+            " updated = CURRENT_TIMESTAMP WHERE primary_series = ? AND state = 'failed'",
+            (series,),
+        )
 
 
 def _series_of(db: sqlite3.Connection, instance: Instance) -> int:

@@ -51,7 +51,7 @@ def read_jobs(folder: Path, only: int | None = None) -> list[JobStatus]:
         if (folder / CONFIG_NAME).exists():
             return []
         raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}.")
-    with closing(Ledger(folder, create=False)) as ledger, ledger.transaction() as db:
+    with closing(Ledger(folder)) as ledger, ledger.transaction() as db:
         rows = db.execute("SELECT * FROM jobs WHERE id = coalesce(?, id) ORDER BY id", (only,)).fetchall()
         return [_status(db, row, folder) for row in rows]
 

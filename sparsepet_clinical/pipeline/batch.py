@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.failure import explain
-from sparsepet_clinical.pipeline.gather import gather, series_label
+from sparsepet_clinical.pipeline.gather import gather, series_label, with_damaged_files
 from sparsepet_clinical.pipeline.job import make_job
-from sparsepet_clinical.pipeline.layout import is_series_folder
+from sparsepet_clinical.pipeline.layout import is_earlier_output, is_held_back
 from sparsepet_clinical.pipeline.match import match, objection
 from sparsepet_clinical.pipeline.run import run_job
 from sparsepet_clinical.plugin.contract import Plugin, Progress, Settings, no_progress
@@ -65,9 +64,8 @@ def process_each(
     plugins = [installed.named(plugin_name)] if plugin_name else list(installed.plugins.values())
     with scratch_folder(out) as scratch:
         progress("Reading headers", 0, 1)
-        found = gather(paths, scratch, overrides=kinds)
-        series = [header for header in found.series if not _is_own_output(header, out)]
-        matched = [(plugin, matches) for plugin in plugins if (matches := match(plugin, series))]
+        found = _inputs(paths, out, scratch, kinds)
+        matched = [(plugin, matches) for plugin in plugins if (matches := match(plugin, found.series))]
         if not matched:
             raise InputError(_why_no_job(found, plugins, {} if plugin_name else installed.broken))
         settings = _settings_by_plugin([plugin for plugin, _ in matched], values)
@@ -89,10 +87,13 @@ def process_each(
                 yield Outcome(source, finished.folder, finished.record, finished.skipped)
 
 
-def _is_own_output(header: SeriesHeader, out: Path) -> bool:
-    """Where `out` lies inside an input, a rerun must not take the first run's series for new studies."""
-    folder = header.files[0].parent
-    return is_series_folder(folder) and folder.parent.parent.samefile(out)
+def _inputs(paths: Sequence[Path], out: Path, scratch: Path, kinds: Overrides | None) -> Found:
+    """A rerun must not take the first run's series for new studies, nor any run make a result of a held one."""
+    found = with_damaged_files(gather(paths, scratch, overrides=kinds))
+    series = tuple(h for h in found.series if not is_earlier_output(h, paths, out) and not is_held_back(h, paths))
+    if found.series and not series:
+        raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
+    return replace(found, series=series)
 
 
 def _settings_by_plugin(plugins: Sequence[Plugin], values: Mapping[str, Any]) -> dict[str, Settings]:
@@ -110,7 +111,7 @@ def _why_no_job(found: Found, plugins: Sequence[Plugin], broken: Mapping[str, st
     causes = [unreadable.reason for unreadable in found.unreadable[:1]]
     causes += [f"The plugin {name} cannot be loaded: {reason}." for name, reason in broken.items()]
     if not found.series:
-        return " ".join(["The input holds no DICOM series and no raw PET data.", *causes])
+        return " ".join(["The input holds no DICOM series and no raw PET data that can be read.", *causes])
     if len(found.series) > 1:
         return " ".join([f"No plugin takes any of the {len(found.series)} series; `inspect` says why.", *causes])
     refusals = [(plugin.name, objection(plugin.roles[0], found.series[0])) for plugin in plugins]

@@ -21,8 +21,14 @@ def explain(error: BaseException) -> str:
 
 def without_identity(text: str, patients: Iterable[Patient]) -> str:
     """`text` fit for a log. A cause may name a raw file, and scanners name those after the patient."""
-    words = {word for patient in patients for word in (patient.id, *re.split(r"[\^= ]", patient.name))}
-    for word in sorted(filter(None, words), key=len, reverse=True):
+    return without_words(
+        text, (word for patient in patients for word in (patient.id, *re.split(r"[\^= ]", patient.name)))
+    )
+
+
+def without_words(text: str, words: Iterable[str]) -> str:
+    """`text` with stars in place of each word, in any case."""
+    for word in sorted(filter(None, set(words)), key=len, reverse=True):
         # A short word is hidden only where it stands alone, or little of the sentence would be left.
         pattern = re.escape(word) if len(word) > 3 else rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
         text = re.sub(pattern, "***", text, flags=re.IGNORECASE)

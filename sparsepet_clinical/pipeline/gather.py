@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.instance import read_instance
 from sparsepet_clinical.dicom.recognise import Overrides
-from sparsepet_clinical.dicom.scan import Found, scan
+from sparsepet_clinical.dicom.scan import Found, Unreadable, scan
 from sparsepet_clinical.raw.detect import find_raw_sets
 
 
@@ -16,16 +17,19 @@ def gather(paths: Iterable[Path], scratch: Path, *, overrides: Overrides | None 
     raw_sets = find_raw_sets(found.other_files)
     taken = {path for header in raw_sets for path in header.files}
     others = tuple(path for path in found.other_files if path not in taken)
-    in_doubt = {each.path.parent for each in found.unreadable if each.path.suffix.lower() != ".zip"}
-    series = (_doubted(header) if header.files[0].parent in in_doubt else header for header in found.series)
-    return replace(found, series=(*series, *raw_sets), other_files=others)
+    return replace(found, series=(*found.series, *raw_sets), other_files=others)
 
 
-def _doubted(header: SeriesHeader) -> SeriesHeader:
-    """Without a count, the loss of a first or last slice leaves no gap to see."""
-    if header.problem or header.n_expected:
-        return header
-    return replace(header, problem="An unreadable file in its folder may be one of its slices. Mend or remove it.")
+def with_damaged_files(found: Found) -> Found:
+    """Count as unreadable a series that is too damaged to tell its kind, which no plugin would take or report."""
+    series, unreadable = [], list(found.unreadable)
+    for header in found.series:
+        suspects = header.files if header.problem and header.kind is SeriesKind.OTHER else ()
+        if damaged := next((path for path in suspects if read_instance(path).damage), None):
+            unreadable.append(Unreadable(damaged, str(header.problem)))
+        else:
+            series.append(header)
+    return replace(found, series=tuple(series), unreadable=tuple(unreadable))
 
 
 def series_label(found: Found, header: SeriesHeader) -> str:

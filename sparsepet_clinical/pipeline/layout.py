@@ -1,8 +1,11 @@
 """Where things lie in a job's folder."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from sparsepet_clinical.qa.record import RECORD_NAME, QaRecord
+from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.qa.record import RECORD_NAME, QaRecord, read_record
 
 _RESULT = "image"
 _HELD = "held"
@@ -19,19 +22,41 @@ def is_reserved(image_name: str) -> bool:
     return image_name == _RESULT or _names_held(image_name)
 
 
-def is_series_folder(folder: Path) -> bool:
-    """Whether `folder` is one of a finished job's series."""
-    return (folder.parent / RECORD_NAME).is_file()
+def is_held_back(header: SeriesHeader, given: Iterable[Path]) -> bool:
+    """Whether QA held the series, and none of the user's paths is its own folder or one of its files."""
+    folder = _series_folder(header)
+    return folder is not None and _names_held(folder.name) and not _any_within(given, folder)
 
 
-def is_held_folder(folder: Path) -> bool:
-    return _names_held(folder.name) and is_series_folder(folder)
+def is_earlier_output(header: SeriesHeader, given: Iterable[Path], out: Path) -> bool:
+    """Whether the series was found only because `out` lies inside one of the user's paths."""
+    folder = _series_folder(header)
+    return folder is not None and folder.parent.parent == out.resolve() and not _any_within(given, folder.parent)
 
 
-def deliverable_files(job_folder: Path, record: QaRecord) -> list[Path]:
+def read_finished(job_folder: Path) -> QaRecord:
+    """The record of a job whose series are all still there."""
+    record = read_record(job_folder)
+    for image in record.images:
+        if not any((job_folder / image.folder).glob("*.dcm")):
+            raise InputError(f"{job_folder} has lost {image.folder}/. Move the folder away to run the job again.")
+    return record
+
+
+def deliverable_files(job_folder: Path) -> list[Path]:
     """The DICOM files that the gate lets out."""
-    folders = (job_folder / image.folder for image in record.images if not image.held)
-    return [path for folder in folders for path in sorted(folder.iterdir())]
+    folders = (job_folder / image.folder for image in read_finished(job_folder).images if not image.held)
+    return [path for folder in folders for path in sorted(folder.glob("*.dcm"))]
+
+
+def _series_folder(header: SeriesHeader) -> Path | None:
+    """Where the series really lies, if that is in a finished job's folder."""
+    folder = header.files[0].resolve().parent
+    return folder if (folder.parent / RECORD_NAME).is_file() else None
+
+
+def _any_within(paths: Iterable[Path], folder: Path) -> bool:
+    return any(path.resolve().is_relative_to(folder) for path in paths)
 
 
 def _names_held(name: str) -> bool:

@@ -14,13 +14,17 @@ from sparsepet_clinical.dicom.raw_unpack import read_container_header, unpack_co
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.pipeline.failure import explain, without_words
 from sparsepet_clinical.pipeline.raw_identity import with_position
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.plugin.result import Input
 from sparsepet_clinical.raw.detect import find_raw_sets
+from sparsepet_clinical.raw.petric import ADDITIVE, FACTORS, PROMPTS
 
 if TYPE_CHECKING:
     from sparsepet_clinical.tomography.acquisition import Acquisition
+
+_STANDARD_STEMS = {Path(name).stem for name in (PROMPTS, FACTORS, ADDITIVE)}
 
 
 def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input:
@@ -44,21 +48,27 @@ def source_of(primary: Input) -> SeriesHeader | RawSource:
 
 
 def _load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) -> "Acquisition":
-    from sparsepet_clinical.raw.read import read_acquisition  # It loads torch, which images do not need.
-
-    identity, raw_set = _container_identity(header), header
-    if identity is not None:
-        raw_sets = find_raw_sets(unpack_container(header.files, Path(tempfile.mkdtemp(dir=scratch)), progress))
+    identity = _container_identity(header)
+    if identity is None:
+        return _read_raw_set(header, progress)
+    files = unpack_container(header.files, Path(tempfile.mkdtemp(dir=scratch)), progress)
+    try:
+        raw_sets = find_raw_sets(files)
         if len(raw_sets) != 1:
             raise InputError(f"The raw container holds {len(raw_sets)} scans that can be read, and needs one.")
-        [raw_set] = raw_sets
-        if raw_set.problem:
-            raise InputError(raw_set.problem)
-    progress("Reading raw data", 0, 1)
-    acquisition = read_acquisition(raw_set.files)
-    if identity is None:
-        return acquisition
+        acquisition = _read_raw_set(raw_sets[0], progress)
+    except Exception as error:  # Scanners name raw files after the patient, and the node logs the cause.
+        raise InputError(without_words(explain(error), {path.stem for path in files} - _STANDARD_STEMS)) from None
     return replace(acquisition, info=with_position(acquisition.info, identity))
+
+
+def _read_raw_set(header: SeriesHeader, progress: Progress) -> "Acquisition":
+    from sparsepet_clinical.raw.read import read_acquisition  # It loads torch, which images do not need.
+
+    if header.problem:
+        raise InputError(header.problem)
+    progress("Reading raw data", 0, 1)
+    return read_acquisition(header.files)
 
 
 def _container_identity(header: SeriesHeader) -> Dataset | None:

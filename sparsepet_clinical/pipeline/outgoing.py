@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sparsepet_clinical.dicom.scan import scan
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.pipeline.layout import is_held_folder
+from sparsepet_clinical.pipeline.layout import is_held_back
 
 
 def outgoing_files(path: Path, scratch: Path) -> tuple[list[Path], int]:
@@ -12,10 +12,5 @@ def outgoing_files(path: Path, scratch: Path) -> tuple[list[Path], int]:
     found = scan([path], scratch)
     if found.unreadable:
         raise InputError(f"Nothing was sent: {found.unreadable[0].reason}")
-    named = path if path.is_dir() else path.parent
-    sent = [
-        header
-        for header in found.series
-        if not is_held_folder(folder := header.files[0].parent) or folder.samefile(named)
-    ]
+    sent = [header for header in found.series if not is_held_back(header, [path])]
     return [file for header in sent for file in header.files], len(found.series) - len(sent)

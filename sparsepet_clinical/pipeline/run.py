@@ -6,12 +6,13 @@ from pathlib import Path
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gate import check_contract
 from sparsepet_clinical.pipeline.job import Job, code_sha256
+from sparsepet_clinical.pipeline.layout import read_finished
 from sparsepet_clinical.pipeline.load import load_input, source_of
 from sparsepet_clinical.pipeline.publish import publish
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.plugin.discovery import find_plugin
 from sparsepet_clinical.plugin.settings import validate_settings
-from sparsepet_clinical.qa.record import QaRecord, read_record
+from sparsepet_clinical.qa.record import QaRecord
 from sparsepet_clinical.staging import scratch_folder, staged_folder
 
 
@@ -28,7 +29,7 @@ def run_job(job: Job, out: Path, progress: Progress) -> Finished:
     """Load, run, gate and publish into `out / job.name`, which appears whole or not at all."""
     folder = out / job.name
     if folder.exists():
-        return Finished(folder, read_record(folder), skipped=True)
+        return Finished(folder, read_finished(folder), skipped=True)
     plugin = find_plugin(job.plugin)
     settings = validate_settings(plugin.run.settings, job.settings, plugin.name)
     if code_sha256(plugin, settings) != job.code_sha256:
@@ -45,5 +46,5 @@ def run_job(job: Job, out: Path, progress: Progress) -> Finished:
         except (OSError, InputError):
             if not folder.exists():
                 raise
-            return Finished(folder, read_record(folder), skipped=True)  # Another process finished it first.
+            return Finished(folder, read_finished(folder), skipped=True)  # Another process finished it first.
     return Finished(folder, record, skipped=False)

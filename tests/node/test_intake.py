@@ -6,7 +6,7 @@ from sparsepet_clinical.dicom.raw_pack import write_container
 from sparsepet_clinical.plugin import Role, Scope, SeriesKind
 from sparsepet_clinical.plugin.contract import no_progress
 from sparsepet_clinical.tomography.scan_info import ScanInfo
-from tests.support.dicom_files import add_private, change, item, pet_slices, save
+from tests.support.dicom_files import add_private, change, item, mr_slices, pet_slices, save
 from tests.support.toy_plugins import TOY, takes
 from tests.support.toy_site import save_pet, save_t1
 
@@ -108,3 +108,46 @@ def test_a_plugin_whose_objection_raises_holds_up_no_other(bench, tmp_path):
     faulty = (Role("pet", lambda header: 1 / 0), Role("norm", lambda header: 1 / 0, scope=Scope.SCANNER))
     bench.restart([replace(TOY, name="faulty", roles=faulty), TOY])
     assert bench.receive(save_pet(tmp_path / "pet")) == [("waiting", "pet")]
+
+
+def test_starting_removes_the_nodes_own_drafts_and_nothing_of_the_users(bench, tmp_path):
+    theirs = save_pet(bench.folder / "incoming")
+    (bench.folder / "incoming/.partial-cut").touch()
+    bench.restart()
+    assert sorted((bench.folder / "incoming").iterdir()) == sorted(theirs)
+
+
+def test_a_series_past_its_count_gets_the_whole_quiet_time(bench, tmp_path):
+    """Some scanners count the slices of one bed."""
+    pet = save_pet(tmp_path / "pet", NumberOfSlices=2)
+    bench.receive(pet[:3])
+    assert bench.after(9) == []
+    bench.receive(pet[3:])
+    assert bench.after(10) == [("waiting", "pet")]
+
+
+def test_a_conflict_in_a_series_without_a_count_fails_its_job(bench, tmp_path):
+    slices = pet_slices(NumberOfSlices=None)
+    bench.receive(save(slices, tmp_path / "a") + save(change(slices, PatientWeight=80), tmp_path / "b"))
+    assert bench.after(10) == [("failed", "pet")]
+
+
+def test_a_failed_job_runs_again_when_its_series_is_sent_again(bench, tmp_path):
+    slices = pet_slices(NumberOfSlices=6)
+    bench.receive(save(slices, tmp_path / "a"))
+    bench.after(60)
+    for syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian):
+        bench.ledger.rows("UPDATE jobs SET state = 'failed', n_attempts = 3")
+        bench.receive(save(slices, tmp_path / syntax, syntax))
+        assert bench.after(60) == [("queued", "pet")]
+        assert bench.ledger.rows("SELECT n_attempts FROM jobs")[0][0] == 0
+
+
+def test_a_series_that_is_sent_again_meets_the_present_plugins_and_series_kinds(bench, tmp_path):
+    files = save_pet(tmp_path / "pet") + save(mr_slices(SeriesDescription="House anatomy"), tmp_path / "mr")
+    bench.restart(plugins=())
+    bench.receive(files)
+    assert bench.after(60) == []
+    bench.restart(series_kinds={"house*": "t1"})
+    bench.receive(files)
+    assert bench.after(10) == [("queued", "pet", "t1")]

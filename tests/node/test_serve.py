@@ -47,7 +47,7 @@ def test_a_study_from_dcmtk_comes_back_once_and_a_bad_one_fails_alone_without_na
         address = ("127.0.0.1", node.port)
         with socket.create_connection(address), socket.create_connection(address) as stalled:
             stalled.sendall(b"\1\0\0\0\1\0half a request")
-            node.send(bad)
+            node.send(files)
             assert node.stop(signal.SIGINT) == 0
     assert (second.returncode, second.stderr.count("\n")) == (1, 1)
     assert "Another node is running" in second.stderr
@@ -118,3 +118,21 @@ def test_a_job_that_kills_its_worker_fails_after_three_attempts(tmp_path):
         [job] = node.wait_for_jobs()
     assert (job.state, node.log().count("is running"), node.pacs.received) == ("failed", 3, [])
     assert "died with code 9" in job.reason
+
+
+def test_what_was_owed_to_a_mistyped_destination_goes_to_the_corrected_one(tmp_path):
+    with serving(tmp_path) as node:
+        node.pacs.close()
+        node.send(save_pet(tmp_path / "pet"))
+        eventually(lambda: "Next try" in node.log())
+        node.stop(signal.SIGTERM)
+        with closing(StandInPacs(tmp_path / "right")) as pacs:
+            (node.folder / "node.toml").write_text(f'port = 0\nsend_to = ["{pacs.address}"]')
+            node.start()
+            eventually(lambda: "was delivered" in node.log(), 10)
+    assert len(pacs.received) == 18
+    [job] = read_jobs(node.folder)
+    assert {one.destination: one.reason for one in job.deliveries} == {
+        str(node.pacs.address): "Its destination is no longer in send_to.",
+        str(pacs.address): "",
+    }

@@ -17,7 +17,7 @@ from sparsepet_clinical.plugin.contract import no_progress
 from sparsepet_clinical.raw.petric import write_petric
 from tests.support.dicom_files import STORED, mr_slices, only_series, pet_slices, save
 from tests.support.toy_plugins import TOY, ToySettings, toy_scan
-from tests.support.toy_site import save_pet, save_t1
+from tests.support.toy_site import save_pet, save_t1, write_distribution
 
 pytestmark = pytest.mark.usefixtures("toy_site")
 
@@ -169,3 +169,40 @@ print(len(series), n_matches >= 2, sorted({"torch", "numba", "onnxruntime"} & se
 """
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert printed.stdout == "3 True []\n"
+
+
+def test_a_job_whose_series_was_removed_is_not_called_finished(tmp_path):
+    save_pet(tmp_path / "in")
+    [first] = api.process(tmp_path / "in", tmp_path / "out")
+    shutil.rmtree(first.folder / "image")
+    [second] = api.process(tmp_path / "in", tmp_path / "out")
+    assert "has lost image/" in second.error
+
+
+def test_a_truncated_container_is_reported_alone_and_among_sound_studies(tmp_path):
+    write_petric(toy_scan(), tmp_path / "raw")
+    [chunk] = api.pack(tmp_path / "raw", tmp_path / "in", patient_id="1")
+    chunk.write_bytes(chunk.read_bytes()[:-100])
+    with pytest.raises(api.InputError, match=f"{chunk.name} is truncated"):
+        api.process(tmp_path / "in", tmp_path / "out")
+    save_pet(tmp_path / "in/pet")
+    cut, sound = api.process(tmp_path / "in", tmp_path / "out")
+    assert ("is truncated" in cut.error, sound.error) == (True, None)
+
+
+def test_an_earlier_jobs_series_are_inputs_when_named_and_a_held_one_only_by_its_own_folder(tmp_path, monkeypatch):
+    save_pet(tmp_path / "in")
+    [first] = api.process(tmp_path / "in", tmp_path / "out", settings={"gain": 4})
+    monkeypatch.setattr("tests.support.toy_plugins.TOY", replace(TOY, name="next"))
+    write_distribution(tmp_path / "site", "toys", {"next": "tests.support.toy_plugins:TOY"})
+    monkeypatch.syspath_prepend(tmp_path / "site")
+
+    def taken(path, out):
+        folders = {image.series_uid: image.folder for image in first.record.images}
+        return [folders[outcome.record.inputs["pet"].series_uid] for outcome in api.process(path, out)]
+
+    assert taken(tmp_path / "out", tmp_path / "elsewhere") == ["plain"]
+    assert taken(first.folder, tmp_path / "out") == ["plain"]
+    assert taken(first.folder / "held", tmp_path / "out") == ["held"]
+    with pytest.raises(api.InputError, match="Name a series' own folder"):
+        api.process(tmp_path / "out", tmp_path / "out")

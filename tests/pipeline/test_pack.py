@@ -2,9 +2,12 @@ import pytest
 from pydicom import dcmread
 
 from sparsepet_clinical import api
+from sparsepet_clinical.dicom.raw_pack import write_container
+from sparsepet_clinical.plugin import no_progress
 from sparsepet_clinical.raw.petric import write_petric
-from sparsepet_clinical.tomography.scan_info import PatientPosition
+from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 from tests.support.cli import error_of, run
+from tests.support.dicom_files import item
 from tests.support.toy_plugins import toy_scan
 from tests.support.toy_site import save_pet
 
@@ -34,7 +37,7 @@ def test_like_lends_the_patient_study_and_position_to_the_result(tmp_path, raw):
 def test_packing_twice_makes_one_series_and_another_patient_makes_another(tmp_path, raw):
     first = api.pack(raw, tmp_path / "packed", patient_id="Zoë 1")
     assert api.pack(raw, tmp_path / "packed", patient_id="Zoë 1") == first
-    one, other = dcmread(first[0]), dcmread(api.pack(raw, tmp_path / "packed", patient_id="2")[0])
+    one, other = dcmread(first[0]), dcmread(api.pack(raw, tmp_path / "other", patient_id="2")[0])
     assert one.PatientID == "Zoë 1"
     assert all(one[uid] != other[uid] for uid in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"))
 
@@ -71,3 +74,24 @@ def test_a_bad_or_ambiguous_raw_set_is_refused(tmp_path, raw):
     assert "100 bytes" in error_of("process", raw, "--out", tmp_path / "out")
     assert "no raw PET data" in error_of("pack", raw / "prompts.s", *options)
     assert not list(tmp_path.glob("packed/*")) + list(tmp_path.glob("out/*"))
+
+
+def test_a_corrected_identity_is_not_packed_beside_the_wrong_one(tmp_path, raw):
+    """`send` would file the scan under both patients."""
+    mistyped = api.pack(raw, tmp_path / "packed", patient_id="4171")
+    assert "already holds this scan" in error_of("pack", raw, "--out", tmp_path / "packed", "--patient-id", "4711")
+    assert list((tmp_path / "packed").iterdir()) == mistyped
+    write_petric(toy_scan(1), tmp_path / "second")
+    assert api.pack(tmp_path / "second", tmp_path / "packed", patient_id="4711") != mistyped
+
+
+@pytest.mark.parametrize("n_bytes", [0, 4])
+def test_a_fault_in_a_container_does_not_quote_its_file_names(tmp_path, raw, n_bytes):
+    """Scanners name raw files after the patient, whom the container may know only by a pseudonym."""
+    header, data = tmp_path / "Quixote.A.hs", tmp_path / "Quixote.A.s"
+    header.write_text((raw / "prompts.hs").read_text().replace("prompts.s", data.name))
+    data.write_bytes(b"\xff" * ((raw / "prompts.s").stat().st_size - n_bytes))
+    write_container([header, data], tmp_path / "packed", item(PatientID="S1"), ScanInfo(), no_progress)
+    cause = error_of("process", tmp_path / "packed", "--out", tmp_path / "out")
+    assert "Quixote" not in cause
+    assert "***." in cause
