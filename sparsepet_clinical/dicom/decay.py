@@ -119,7 +119,8 @@ def start_reference(frames: Sequence[Elements]) -> datetime:
         if private and -_DAY / 2 < private - earliest < latest:
             return _agreed(date_time(frame, key, zone) for frame in frames)
     if series and earliest - _DAY / 2 < series <= earliest + _CLOCK_SLACK:
-        return _agreed(date_and_time(frame, "Series") for frame in frames)
+        series = _agreed(date_and_time(frame, "Series") for frame in frames)
+        return _corrected_to_later(series, timed, earliest) or series
     return _worked_back(timed, earliest)
 
 
@@ -142,6 +143,23 @@ def frame_decay_factors(frames: Sequence[Elements]) -> tuple[datetime, list[floa
     if max(delays_s) > MAX_HALF_LIVES * half_life_s:
         raise InputError(f"the series is not decay corrected, and spans over {MAX_HALF_LIVES} half-lives")
     return reference, [2 ** (delay_s / half_life_s) for delay_s in delays_s]
+
+
+def _corrected_to_later(
+    series: datetime, timed: Sequence[tuple[datetime, Elements]], earliest: datetime
+) -> datetime | None:
+    """A reference after the series time, where every frame's DecayFactor and FrameReferenceTime agree on one."""
+    if earliest - series <= _MINUTE:
+        return None
+    try:
+        half_life_s, reference = half_life_s_of(timed[0][1]), _worked_back(timed, earliest)
+    except InputError:
+        return None
+    for _, frame in timed:
+        factor, offset_s = frame.number("DecayFactor") or 0, (frame.number("FrameReferenceTime") or 0) / 1000
+        if factor <= 1 or abs(half_life_s * math.log2(factor) - offset_s) > (duration_s_of(frame) or 0):
+            return None
+    return reference if reference - series > _MINUTE else None
 
 
 def _worked_back(timed: Sequence[tuple[datetime, Elements]], earliest: datetime) -> datetime:

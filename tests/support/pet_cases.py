@@ -98,6 +98,24 @@ SUV_CASES = {
     "calibrated CNTS": (lambda: pet_slices(Units="CNTS", CorrectedImage=CALIBRATED), SUV_FACTOR / VOXEL_ML / 300),
     "beds": (lambda: beds((MEAN_COUNT_MS, 300_000 + MEAN_COUNT_MS)), SUV_FACTOR),
     "series time overwritten": (lambda: overwritten((MEAN_COUNT_MS, 300_000 + MEAN_COUNT_MS)), SUV_FACTOR),
+    "series opened before the scan, to which it is corrected": (
+        lambda: pet_slices(
+            SeriesTime="104000", FrameReferenceTime=f"{MEAN_COUNT_MS:.2f}", DecayFactor=f"{FRAME_LOSS:.5f}"
+        ),
+        SUV_FACTOR,
+    ),
+    "first bed cropped": (
+        lambda: pet_slices(
+            AcquisitionTime="112000",
+            FrameReferenceTime=f"{1_200_000 + MEAN_COUNT_MS:.2f}",
+            DecayFactor=f"{FRAME_LOSS * math.exp(RATE * 1200):.5f}",
+        ),
+        SUV_FACTOR,
+    ),
+    "first bed cropped, offset and factor left at their defaults": (
+        lambda: pet_slices(AcquisitionTime="112000", FrameReferenceTime=0, DecayFactor=1),
+        SUV_FACTOR,
+    ),
     "overwritten and first bed cropped": (
         lambda: overwritten((300_000 + MEAN_COUNT_MS, 600_000 + MEAN_COUNT_MS), ("110500", "111000")),
         SUV_FACTOR,
