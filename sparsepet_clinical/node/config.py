@@ -59,13 +59,19 @@ class NodeConfig(Settings):
     """Each plugin's settings, as `--set` takes them. Relative paths start at the node's folder."""
 
 
+def require_node(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the node's folder, which holds its {CONFIG_NAME}.")
+    if not (folder / CONFIG_NAME).exists():
+        raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}. Make one with `init`.")
+
+
 def load_config(folder: Path) -> NodeConfig:
     """Read the node's configuration. A mistake is named by its key."""
+    require_node(folder)
     path = folder / CONFIG_NAME
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}. Make one with `init`.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
     return validate_settings(NodeConfig, values, str(path))
@@ -91,6 +97,8 @@ def write_config(folder: Path, config: NodeConfig, installed: Installed) -> Path
     path = folder / CONFIG_NAME
     if path.exists():
         raise InputError(f"{path} exists already. Edit it, or choose another folder.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder for the node.")
     folder.mkdir(parents=True, exist_ok=True)
     if not any(folder.iterdir()):
         folder.chmod(0o700)

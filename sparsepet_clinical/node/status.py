@@ -5,8 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.node.config import CONFIG_NAME
+from sparsepet_clinical.node.config import require_node
 from sparsepet_clinical.node.ledger import LEDGER_NAME, JobState, Ledger
 from sparsepet_clinical.node.progress import ProgressFile
 
@@ -48,9 +47,8 @@ class JobStatus:
 def read_jobs(folder: Path, only: int | None = None) -> list[JobStatus]:
     """The node's jobs, oldest first, whether or not it is running."""
     if not (folder / LEDGER_NAME).exists():
-        if (folder / CONFIG_NAME).exists():
-            return []
-        raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}.")
+        require_node(folder)
+        return []
     with closing(Ledger(folder)) as ledger, ledger.transaction() as db:
         rows = db.execute("SELECT * FROM jobs WHERE id = coalesce(?, id) ORDER BY id", (only,)).fetchall()
         return [_status(db, row, folder) for row in rows]

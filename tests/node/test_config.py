@@ -24,6 +24,8 @@ def test_init_writes_what_was_asked_for_once_and_for_its_owner_alone(tmp_path):
     assert "has no job 1" in error_of("jobs", "show", node, 1)
     assert "is not a node" in error_of("jobs", "list", tmp_path)
     assert "is not a node" in error_of("serve", tmp_path)
+    for command in (["init"], ["serve"], ["jobs", "list"]):
+        assert "node.toml is a file" in error_of(*command, node / "node.toml")
 
 
 def test_the_commented_plugin_settings_are_the_defaults_when_uncommented_in_notepad(tmp_path):
