@@ -80,6 +80,7 @@ def _choose(found: "Found", source: Path, suv: bool, map_: Map | None, wanted: s
         numbers = {header.series_number for header in suitable} - {None}
         listed = ", ".join(
             f"{header.series_number if len(numbers) == len(suitable) else header.series_uid} ({header.kind})"
+            + (f" {header.description!r}" if header.description else "")
             for header in suitable[:_MAX_LISTED]
         )
         raise InputError(f"{source} holds {len(suitable)} {what} series, such as {listed}. Choose one with --series.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sparsepet_clinical.dicom import decay
 from sparsepet_clinical.dicom.body_size import to_body_weight, weight_kg_of
 from sparsepet_clinical.dicom.elements import Elements, Private
+from sparsepet_clinical.dicom.injection import decayed_fraction, dose_bq_of, half_life_s_of, injection_of
 from sparsepet_clinical.dicom.pet_attributes import (
     OTHER_QUANTITIES,
     corrections_of,
@@ -195,11 +196,11 @@ def _distinct_records(frames: Sequence[Elements]) -> list[Elements]:
 
 
 def _suv_factor(scale: PetScale, frame: Elements, frames: Sequence[Elements]) -> float:
-    at_injection = 1000 * weight_kg_of(frame) / decay.dose_bq_of(frame)
+    at_injection = 1000 * weight_kg_of(frame) / dose_bq_of(frame)
     if scale.decay_correction == "ADMIN":
         return at_injection
     if scale.decay_correction != "START":
         raise InputError(f"DecayCorrection is {scale.decay_correction or 'missing'}")
     reference = scale.reference or decay.start_reference(frames)
-    injection = decay.injection_of(frame, reference)
-    return at_injection / decay.decayed_fraction(injection, reference, decay.half_life_s_of(frame))
+    injection = injection_of(frame, reference)
+    return at_injection / decayed_fraction(injection, reference, half_life_s_of(frame))

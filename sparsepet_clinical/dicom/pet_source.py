@@ -9,11 +9,11 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from sparsepet_clinical.dicom import decay
 from sparsepet_clinical.dicom.body_size import weight_kg_of
 from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.dicom.identity import carry_over, copy_identity, unidentified
+from sparsepet_clinical.dicom.injection import dose_bq_of, half_life_s_of, injection_of, radiopharmaceutical_of
 from sparsepet_clinical.dicom.load import open_series
 from sparsepet_clinical.dicom.pet_attributes import duration_s_of
 from sparsepet_clinical.dicom.pet_scale import if_stated, pet_scale
@@ -120,7 +120,7 @@ def _from_series(header: SeriesHeader, volume: Volume, corrections: tuple[str, .
     series_time = scale.reference if decay_correction == "START" else header.acquired
     # Where the source has no SUV for any cause but its weight, the copy must not let a viewer compute one.
     withheld = scale.units is Units.BQ_PER_ML and scale.suv.factor is None and weight_kg is not None
-    item = if_stated(decay.radiopharmaceutical_of, image) or Elements({})
+    item = if_stated(radiopharmaceutical_of, image) or Elements({})
     corrected_here = image.text("DecayCorrection") == "NONE"
     return Inheritance(
         attributes=attributes,
@@ -130,10 +130,10 @@ def _from_series(header: SeriesHeader, volume: Volume, corrections: tuple[str, .
         position=image.text("PatientPosition") or _coded_position(image),
         tracer=header.tracer,
         radionuclide=radionuclide_of(item),
-        half_life_s=if_stated(decay.half_life_s_of, image),
+        half_life_s=if_stated(half_life_s_of, image),
         branching_fraction=item.number("RadionuclidePositronFraction"),
-        dose_bq=None if withheld else if_stated(decay.dose_bq_of, image),
-        injection=series_time and if_stated(decay.injection_of, image, series_time),
+        dose_bq=None if withheld else if_stated(dose_bq_of, image),
+        injection=series_time and if_stated(injection_of, image, series_time),
         synthetic=header.synthetic,
         timings=[
             Timing(

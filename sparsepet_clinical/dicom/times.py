@@ -8,6 +8,10 @@ from sparsepet_clinical.dicom.elements import Elements, Key
 UNKNOWN_TIME = datetime(1900, 1, 1)
 """Written where DICOM demands a date that nothing states."""
 
+DAY = timedelta(days=1)
+MINUTE = timedelta(minutes=1)
+CLOCK_SLACK = timedelta(seconds=1)
+
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d(?:\.\d*)?)?")
 _DATE_TIME = re.compile(r"(\d{8})([\d.]*)([+-]\d{4})?")
 _OFFSET = re.compile(r"([+-])(\d\d)(\d\d)")

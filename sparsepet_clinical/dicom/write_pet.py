@@ -6,8 +6,9 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from sparsepet_clinical.dicom.decay import MAX_HALF_LIVES, mean_count_time_s
+from sparsepet_clinical.dicom.decay import mean_count_time_s
 from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.injection import MAX_HALF_LIVES
 from sparsepet_clinical.dicom.pet_source import Inheritance, RawSource, inherit
 from sparsepet_clinical.dicom.provenance import Label, Provenance, add_provenance
 from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time

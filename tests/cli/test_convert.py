@@ -31,8 +31,8 @@ def test_a_missing_weight_blocks_only_suv(tmp_path):
 
 
 def test_of_two_series_neither_is_taken_unasked(tmp_path):
-    save(pet_slices(SeriesNumber=3) + mr_slices(STORED // 2, SeriesNumber=7), tmp_path / "in")
-    assert "3 (pet), 7 (other). Choose one with --series" in convert(tmp_path / "in", tmp_path)[0].stderr
+    save(pet_slices(SeriesNumber=3, SeriesDescription="WB") + mr_slices(STORED // 2, SeriesNumber=7), tmp_path / "in")
+    assert "3 (pet) 'WB', 7 (other). Choose one with --series" in convert(tmp_path / "in", tmp_path)[0].stderr
     np.testing.assert_array_equal(convert(tmp_path / "in", tmp_path, "--series", "7")[1], STORED // 2)
     assert "SUVbw" in convert(tmp_path / "in", tmp_path, "--suv")[0].stdout
 
