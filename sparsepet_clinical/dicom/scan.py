@@ -15,6 +15,7 @@ from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, require_e
 from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.dicom.series import SeriesBuilder
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.staging import PARTIAL_PREFIX
 
 MAX_ZIP_DEPTH = 2
 
@@ -130,8 +131,8 @@ class _Scan:
         if real not in self._visited:
             self._visited.add(real)
             for name in sorted(os.listdir(folder)):  # noqa: PTH208
-                # macOS adds these beside the files that it copies.
-                if name != "__MACOSX" and not name.startswith("._"):
+                # What macOS adds beside the files that it copies, and what a killed run of ours left half written.
+                if name != "__MACOSX" and not name.startswith(("._", PARTIAL_PREFIX)):
                     self.visit(folder / name, zip_depth)
 
     def _file(self, path: Path, zip_depth: int) -> None:

@@ -11,6 +11,7 @@ from sparsepet_clinical.dicom import archive
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.dicom.scan import describe_series, scan
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.staging import PARTIAL_PREFIX
 from tests.support.dicom_files import STORED, change, mr_slices, only_series, pet_slices, save
 from tests.support.tools import system_tool
 
@@ -32,6 +33,7 @@ def test_a_folder_as_users_have_it(tmp_path):
     (root / "empty").touch()
     (root / "sinogram.s").write_bytes(b"\x08\x00" + bytes(70_000))
     (root / "A" / "._IM0000.dcm").write_bytes(b"\0\5")
+    save(mr_slices(), root / f"{PARTIAL_PREFIX}1")
     (root / "loop").symlink_to(root)
     os.mkfifo(root / "pipe")
     for start in (root, root / "DICOMDIR"):
