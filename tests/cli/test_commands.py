@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -84,3 +85,15 @@ def test_send_leaves_out_held_series_unless_their_folder_is_named(tmp_path):
         assert len(set(pacs.received)) == 12
         assert "`pack` first" in error_of("send", next(tmp_path.glob("out/*/qa.json")), pacs.address)
     assert "is not AE@HOST:PORT" in error_of("send", tmp_path / "in", "PACS@127.0.0.1")
+
+
+def test_send_leaves_out_a_held_series_behind_a_link_and_what_a_killed_run_left(tmp_path):
+    save_pet(tmp_path / "in")
+    run("process", tmp_path / "in", "--out", tmp_path / "out", "--set", "gain=4")
+    [job] = (tmp_path / "out").iterdir()
+    shutil.copytree(job / "held-extra", tmp_path / "chosen/.partial-killed/files/held-extra")
+    (tmp_path / "chosen/result").symlink_to(job / "held")
+    (tmp_path / "chosen/plain").symlink_to(job / "plain")
+    with closing(StandInPacs(tmp_path / "pacs")) as pacs:
+        run("send", tmp_path / "chosen", pacs.address)
+    assert len(pacs.received) == 6
