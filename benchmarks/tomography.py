@@ -81,6 +81,14 @@ def _reconstruct(folder: Path, device: str) -> tuple[float, float, float, NDArra
     return read - start, end - read, int(peak_kb) * 1024 / 1e9, image.numpy()
 
 
+def _warm_osem(folder: Path, device: str) -> float:
+    scan = api.read_acquisition(folder)
+    protocol = api.default_protocol(scan.geometry)
+    projector = api.Projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
+    terms = [torch.as_tensor(each, device=device) for each in (scan.prompts, scan.factors, scan.additive)]
+    return _seconds(lambda: api.osem(projector, *terms, iterations=protocol.iterations), repeats=5)
+
+
 def compare_osem(name: str, peers: Path | None, device: str) -> None:
     geometry = api.GEOMETRIES[name]
     grid, protocol = api.image_grid(geometry), api.default_protocol(geometry)
@@ -98,6 +106,8 @@ def compare_osem(name: str, peers: Path | None, device: str) -> None:
             f"after {read:.2f} s to read the files",
             flush=True,
         )
+        if device != "cpu":
+            print(f"  with the data and the projector already on the device: {_warm_osem(folder, device):.3f} s")
         if not peers:
             return
         start = time.perf_counter()

@@ -37,6 +37,7 @@ def export(checkpoint_folder: Path, out: Path) -> str:
             name=f"{NAME}-unet",
             plugin=NAME,
             trained_on_simulation=checkpoint.simulated,
+            patient_data=not checkpoint.simulated,
             properties={"features_version": FEATURES_VERSION, "coverage": checkpoint.coverage.model_dump()},
         )
     return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"

@@ -15,6 +15,7 @@ _SIGMA_PER_MEDIAN = 1.4826
 
 
 def scan_metrics(scan: api.SparseScan, silent_share: float | None) -> list[Metric]:
+    n_prompts = float(scan.prompts.sum(dtype=float))
     metrics = [
         Metric(
             "measured_fraction",
@@ -24,12 +25,17 @@ def scan_metrics(scan: api.SparseScan, silent_share: float | None) -> list[Metri
         ),
         Metric(
             "prompts",
-            float(scan.prompts.sum(dtype=float)),
+            n_prompts,
             "counts",
             "The prompts that were recorded. With under a million, the image is mostly noise.",
             Limits(warn_below=1e6),
         ),
     ]
+    unused = sum(
+        float((counts * (weights == 0)).sum()) for counts, weights in zip(scan.prompts, scan.weights, strict=True)
+    )
+    meaning = "The share of the prompts that lie on lines whose factor is zero, and were left out."
+    metrics.append(Metric("unused_prompts", 100 * unused / n_prompts, "%", meaning, Limits(warn_above=1)))
     if silent_share is not None:
         meaning = "The share of the layout's crystals that recorded nothing. Above 0, the layout is wrong."
         metrics.append(

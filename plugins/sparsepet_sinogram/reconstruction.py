@@ -79,8 +79,22 @@ class Reconstruction:
             progress=lambda done, total: progress(stage, done, total),
         )
 
-    def volume(self, unfiltered: Tensor, position: api.PatientPosition) -> api.Volume:
+    def volume(self, unfiltered: Tensor, slices: slice, position: api.PatientPosition) -> api.Volume:
         margin = (self.grid.matrix - self.matrix) // 2
-        kept = slice(margin, margin + self.matrix)
-        values = api.gaussian_blur(unfiltered, self.grid, self.filter_mm)[:, kept, kept].cpu().numpy()
-        return replace(self.grid, matrix=self.matrix).to_patient(values, position, api.Units.PROPORTIONAL_COUNTS)
+        kept, image = slice(margin, margin + self.matrix), unfiltered[slices]
+        values = api.gaussian_blur(image, replace(self.grid, n_slices=len(image)), self.filter_mm)[:, kept, kept]
+        grid = replace(self.grid, matrix=self.matrix)
+        return grid.to_patient(values.cpu().numpy(), position, api.Units.PROPORTIONAL_COUNTS, slices.start)
+
+
+def measured_slices(plain: Tensor) -> slice:
+    """The slices that measured lines cross, which are those where OSEM is above zero. Others would look cold."""
+    measured = plain.flatten(1).any(dim=1).nonzero()[:, 0].tolist()
+    if not measured:
+        raise InputError("No count lies on a line that has a factor, so there is nothing to reconstruct.")
+    if unmeasured := sorted(set(range(measured[0], measured[-1])) - set(measured)):
+        raise InputError(
+            f"No measured line crosses {len(unmeasured)} of the inner slices, from slice {unmeasured[0]}: "
+            "the gaps between rings are too wide for the sinogram's ring differences."
+        )
+    return slice(measured[0], measured[-1] + 1)

@@ -7,7 +7,7 @@ from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpos
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.metrics import restoration_metrics, scan_metrics
 from sparsepet_sinogram.model import Restorer, load_restorer
-from sparsepet_sinogram.reconstruction import Reconstruction
+from sparsepet_sinogram.reconstruction import Reconstruction, measured_slices
 from sparsepet_sinogram.restore import MEASURED_STAGE, make_guide, restore
 from sparsepet_sinogram.settings import RunSettings
 
@@ -23,6 +23,9 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     layout, source = _layout(acquisition, settings)
     scan = api.resolve_scan(acquisition, layout)
     metrics = scan_metrics(scan, None if source == "data" else api.silent_share(acquisition, layout))
+    layout_warnings = []
+    if source != "data" and not api.explains_counts(acquisition, layout):
+        layout_warnings.append("The counts are more uneven than the layout explains, so more crystals may be missing.")
     network_device = "cpu" if device.type == "cpu" else settings.device
     restorer, notes, model_warnings = _restorer(scan, settings.model_copy(update={"device": network_device}))
     details: dict[str, str | float | bool] = {
@@ -43,10 +46,11 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
         plain = reconstruction.unfiltered(
             projector, (scan.prompts, scan.weights, scan.additive), MEASURED_STAGE, progress
         )
+    slices = measured_slices(plain)
     images = [
         Image(
             name="no-network",
-            volume=reconstruction.volume(plain, position),
+            volume=reconstruction.volume(plain, slices, position),
             purpose=Purpose.RESULT if restorer is None else Purpose.FALLBACK,
             description="PET OSEM, no network",
             method=reconstruction.method,
@@ -62,7 +66,7 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
         details["network_device"] = restorer.sinogram_network.session.device
         result = Image(
             name="restored",
-            volume=reconstruction.volume(restored, position),
+            volume=reconstruction.volume(restored, slices, position),
             purpose=Purpose.RESULT,
             description="PET U-Net restored",
             method=f"U-Net, {reconstruction.method}",
@@ -76,8 +80,8 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
         metrics=tuple(metrics),
         model=None if restorer is None else restorer.model,
         details=details,
-        notes=tuple(notes),
-        warnings=(*position_warnings, *_correction_warnings(acquisition), *model_warnings),
+        notes=(*scan.notes, *notes),
+        warnings=(*position_warnings, *layout_warnings, *_correction_warnings(acquisition), *model_warnings),
     )
 
 

@@ -23,7 +23,7 @@ class RunSettings(Settings):
     preset: Literal["default"] = "default"
     """The method's variant."""
     device: Device = "auto"
-    """Where to compute; auto takes CUDA where it works."""
+    """Where to compute; auto takes CUDA where there is a GPU."""
     subsets: int | None = Field(None, ge=1, le=256)
     """OSEM subsets; the scanner's own by default."""
     iterations: int | None = Field(None, ge=1, le=1000)
@@ -67,7 +67,7 @@ class TrainSettings(Settings):
     seed: int = Field(0, ge=0)
     """Seeds the scans, the weights and the batches."""
     device: Device = "auto"
-    """Where to compute; auto takes CUDA where it works."""
+    """Where to compute; auto takes CUDA where there is a GPU."""
 
 
 class EvaluateSettings(SimulateSettings):
@@ -78,4 +78,4 @@ class EvaluateSettings(SimulateSettings):
     model: Path | None = None
     """A model's folder, in place of the shipped one."""
     device: Device = "auto"
-    """Where to compute; auto takes CUDA where it works."""
+    """Where to compute; auto takes CUDA where there is a GPU."""

@@ -49,7 +49,10 @@ def _folder_sets(folder: Path, given: set[Path]) -> Iterator[SeriesHeader]:
             continue  # A PETRIC folder's further sinograms are randoms, scatter and the like.
         try:
             if is_other_sinogram and companions and len(sinograms) > 1:
-                raise InputError(f"{companions[0].name} could belong to several sinograms. Name the scan {PROMPTS}.")
+                raise InputError(
+                    f"{companions[0].name} could belong to several sinograms. "
+                    f"Put each scan in a folder of its own, or call the one that it belongs to {PROMPTS}."
+                )
             if part is Part.STIR_PROMPTS:
                 _check_no_orphan(folder)
             raw_set = open_raw_set([path, *companions])

@@ -25,9 +25,6 @@ def read_norm(header: Header) -> NDArray[np.float32]:
 
     # The file counts crystals one lower than the sinogram does, and holds values near 1 at the gaps.
     efficiencies = mean_pair_product(geometry, np.roll(crystals, 1, axis=1) * geometry.scanner.real_crystals)
-    pairs = geometry.ring_pairs
-    ring_sums = np.empty(geometry.n_planes, int)
-    ring_sums[pairs.plane] = pairs.first + pairs.second
-    efficiencies *= (geometric[ring_sums] * (geometry.pairs_per_plane / axial)[:, None])[:, None]
+    efficiencies *= (geometric[geometry.ring_sums] * (geometry.pairs_per_plane / axial)[:, None])[:, None]
     efficiencies *= interference.T[np.arange(geometry.n_views) % 9]
     return efficiencies

@@ -14,6 +14,9 @@ from sparsepet_clinical.tomography.acquisition import Acquisition
 
 PROMPTS, FACTORS, ADDITIVE = "prompts.hs", "mult_factors.hs", "additive_term.hs"
 
+# Small whole numbers become these when their bytes are read in the wrong order or format.
+_MISREAD_BELOW, _MISREAD_INTEGER_ABOVE = 1e-30, 1e7
+
 
 def read_petric(prompts: Header, factors: Header | None, additive: Header | None) -> Acquisition:
     geometry = check_sinogram(prompts)
@@ -45,7 +48,10 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
 
 
 def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArray[np.float32]:
-    if sinogram.min() >= 0 and np.isfinite(sinogram.max()):
+    lowest, highest = sinogram.min(), sinogram.max()
+    if 0 < highest < _MISREAD_BELOW or (header.dtype.kind != "f" and highest > _MISREAD_INTEGER_ABOVE):
+        raise header.error(f"makes the largest of its {what} {highest:.2g}. Check its byte order and number format.")
+    if lowest >= 0 and np.isfinite(highest):
         return sinogram
     n_undefined = np.count_nonzero(~np.isfinite(sinogram))
     fault = (

@@ -36,13 +36,12 @@ COMPANIONS = {
 
 
 def part_of(path: Path) -> Part | None:
-    """None for a file that is no raw header. A `.hs` file always is one, so that its faults are reported."""
+    """None for a file that is no raw header. A damaged `.hs` file is one, so that its faults are reported."""
     if named := {FACTORS: Part.FACTORS, ADDITIVE: Part.ADDITIVE}.get(path.name.lower()):
         return named
-    if path.suffix.lower() == ".hs" and not path.name.startswith("._"):
-        return Part.STIR_PROMPTS
+    is_stir = path.suffix.lower() == ".hs" and not path.name.startswith("._")
     if not is_interfile(path):
-        return None
+        return Part.STIR_PROMPTS if is_stir else None
     header = read_header(path)
     name_space = header.word("SMS-MI header name space")
     for text, part in (
@@ -52,7 +51,8 @@ def part_of(path: Path) -> Part | None:
     ):
         if name_space.startswith(text):
             return part
-    return Part.STIR_PROMPTS if header.word("matrix axis label [4]") == "segment" else None
+    is_sinogram = is_stir or header.word("matrix axis label [4]") == "segment"
+    return Part.STIR_PROMPTS if is_sinogram and header.word("PET data type") in ("", "emission") else None
 
 
 @dataclass(frozen=True)

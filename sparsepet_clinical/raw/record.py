@@ -51,4 +51,7 @@ def recorded_corrections(header: Header) -> tuple[str, ...]:
 
 
 def recorded_kept_fraction(header: Header) -> float:
-    return header.number("kept fraction") or 1.0
+    fraction = header.number("kept fraction") or 1.0
+    if not 0 < fraction <= 1:
+        raise header.error(f"records a kept fraction of {fraction:g}, which is not between 0 and 1.")
+    return fraction

@@ -14,11 +14,15 @@ from sparsepet_clinical.raw.mmr_listmode import WORD_COUNT_KEY, event_crystals, 
 from sparsepet_clinical.raw.petric import write_petric
 from sparsepet_clinical.raw.raw_set import Part, RawSet, open_raw_set
 from sparsepet_clinical.raw.read import read_acquisition
-from sparsepet_clinical.raw.record import record_lines, recorded_kept_fraction, recorded_layout
-from sparsepet_clinical.raw.stir_geometry import read_geometry
+from sparsepet_clinical.raw.record import record_lines, recorded_kept_fraction
+from sparsepet_clinical.tomography.acquisition import Acquisition
+from sparsepet_clinical.tomography.dead_crystals import TooFewCountsError, find_layout
 from sparsepet_clinical.tomography.layout import Layout, parse_layout
 from sparsepet_clinical.tomography.scanner import MMR
 from sparsepet_clinical.tomography.thinning import thin
+
+# A scanner with a few failed blocks still counts as a full one.
+_FULL_SHARE = 0.95
 
 
 def sparsify_files(
@@ -28,23 +32,33 @@ def sparsify_files(
     if not 0 < keep_fraction <= 1:
         raise InputError(f"The fraction to keep is {keep_fraction}, but it must be above 0 and at most 1.")
     raw_set = open_raw_set(files)
-    header, is_list = raw_set.emission, raw_set.part is Part.LIST_MODE
-    scanner = MMR if is_list else read_geometry(header).scanner
-    wanted, recorded = parse_layout(layout_text, scanner), recorded_layout(header, scanner)
+    header, scan = raw_set.emission, read_acquisition(files)
+    wanted, existing = parse_layout(layout_text, scan.geometry.scanner), _existing_layout(scan)
     layout = None if wanted.present.all() else wanted
-    if layout and recorded and not recorded.present.all():
-        raise header.error(f"is already sparse ({recorded.name}). Start from the full scan.")
-    kept_overall = keep_fraction * recorded_kept_fraction(header)
-    # Thinning twice with one seed must not drop the same events again.
-    rng = np.random.default_rng([seed, round(recorded_kept_fraction(header) * 1e9)])
+    if layout and existing and existing.present.mean() < _FULL_SHARE:
+        raise header.error(f"is already sparse ({existing.name}). Start from the full scan.")
+    recorded = layout or scan.layout
+    if layout and existing and not existing.present.all():
+        recorded = Layout(f"{layout.name} with dead crystals", layout.present & existing.present)
+    kept_before = recorded_kept_fraction(header)
+    # Thinning twice with one seed must not draw the same numbers again.
+    rng = np.random.default_rng([seed, round(kept_before * 1e9)])
 
-    if is_list:
-        record = record_lines(layout or recorded, kept_fraction=kept_overall)
+    if raw_set.part is Part.LIST_MODE:
+        record = record_lines(recorded, kept_fraction=kept_before * keep_fraction)
         return _thin_list(raw_set, folder, layout, keep_fraction, record, rng)
-    scan = read_acquisition(files)
-    thinned = replace(thin(scan, layout, keep_fraction, rng), layout=layout or recorded)
-    write_petric(thinned, folder, kept_fraction=kept_overall)
+    thinned = replace(thin(scan, layout, keep_fraction, rng), layout=recorded)
+    write_petric(thinned, folder, kept_fraction=kept_before * keep_fraction)
     return float(scan.prompts.sum(dtype=float)), float(thinned.prompts.sum(dtype=float))
+
+
+def _existing_layout(scan: Acquisition) -> Layout | None:
+    try:
+        return scan.layout or find_layout(scan)
+    except TooFewCountsError:
+        return None
+    except InputError:
+        raise InputError("The scan's counts show that crystals are already missing. Start from a full scan.") from None
 
 
 def _thin_list(

@@ -18,6 +18,7 @@ _MEASURES = {
 _COUNTS = {"n_rings": "Number of rings", "n_crystals": "Number of detectors per ring"}
 _BLOCK_KEYS = [f"Number of crystals per block in {axis} direction" for axis in ("axial", "transaxial")]
 _REQUIRED = _COUNTS | {field: _MEASURES[field][0] for field in ("inner_radius_mm", "ring_pitch_mm")}
+_ARC_CORRECTED = {"arccorrection", "arccorrected"}
 _RING_DIFFERENCE_KEYS = [f"{end} ring difference per segment" for end in ("minimum", "maximum")]
 
 
@@ -69,10 +70,12 @@ def read_geometry(header: Header) -> SinogramGeometry:
         raise header.error("holds time-of-flight bins, which are not supported. Sum them first, as STIR's SSRB does.")
     if header.count("number of time frames", 1) > 1:
         raise header.error("holds several time frames. Write each to a file of its own.")
-    applied = header.word("applied corrections")
-    if not applied:
+    applied = set(header.word("applied corrections").strip("{}").split(",")) - {""}
+    if not header.get("applied corrections"):
         raise header.error("has no 'applied corrections'. Add it, as {None} or as {arc correction}.")
-    arc_corrected = "arccorrect" in applied
+    arc_corrected = bool(applied & _ARC_CORRECTED)
+    if others := applied - _ARC_CORRECTED - {"none", "noarccorrection"}:
+        raise header.error(f"holds data that is already corrected ({min(others)[:40]!r}). OSEM needs the raw prompts.")
     view_axis, plane_axis = (3, 2) if views_before_planes(header) else (2, 3)
     lowest, highest = map(header.integers, _RING_DIFFERENCE_KEYS)
     n_planes = header.integers(f"matrix size [{plane_axis}]")

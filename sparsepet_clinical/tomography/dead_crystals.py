@@ -7,6 +7,7 @@ from scipy import ndimage
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.crystal_pairs import fan_sums, ring_window
+from sparsepet_clinical.tomography.evenness import counts_are_even
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.layout import Layout
 from sparsepet_clinical.tomography.regular_layouts import layout_from_empty_bins, name_of
@@ -15,33 +16,45 @@ from sparsepet_clinical.tomography.regular_layouts import layout_from_empty_bins
 _MIN_TYPICAL_COUNTS = 8
 # A live patch that should have 25 counts has none once in 7e10 times.
 _MIN_MISSED_COUNTS = 25
-# The scatter between neighbouring groups of crystals that efficiencies can explain, without and with a norm.
-_MAX_UNEVENNESS = {False: 0.15, True: 0.07}
 _ADVICE = "Set layout to full, to a pattern such as chessboard:1x1, or to a crystal-mask file."
+
+
+class TooFewCountsError(InputError):
+    """Neither the counts nor the factors tell which crystals exist."""
 
 
 def find_layout(scan: Acquisition) -> Layout:
     """The crystals that are not provably dead. Raises InputError where the data cannot tell."""
-    geometry = scan.geometry
-    layout = _layout_from(geometry, scan.prompts, scan.crystal_counts)
-    if layout is None and scan.factors is not None:
-        layout = _layout_from(geometry, (scan.factors > 0) * np.float32(_MIN_MISSED_COUNTS), None)
-        if layout is not None and not layout.present.all():
-            return layout
-        layout = None
+    layout = _layout_from(scan.geometry, scan.prompts, scan.crystal_counts)
     if layout is None:
-        raise InputError(f"The scan has too few counts to tell which crystals are missing. {_ADVICE}")
-    if scan.crystal_counts is None and not _tells_crystals_apart(geometry):
-        blurred_gap = geometry.arc_corrected and not layout.present.all()
-        if blurred_gap or _unevenness(scan, layout) > _MAX_UNEVENNESS[scan.factors is not None]:
-            raise InputError(f"Crystals seem to be missing, but the sinogram sums too many to tell which. {_ADVICE}")
+        layout = _layout_from_factors(scan)
+        if layout is None or layout.present.all():
+            raise TooFewCountsError(f"The scan has too few counts to tell which crystals are missing. {_ADVICE}")
+    if not explains_counts(scan, layout):
+        raise InputError(f"Crystals seem to be missing, but the sinogram sums too many to tell which. {_ADVICE}")
     return layout
 
 
+def explains_counts(scan: Acquisition, layout: Layout) -> bool:
+    """False where bins sum several crystals, and their counts are more uneven than the layout accounts for."""
+    return scan.crystal_counts is not None or _tells_crystals_apart(scan.geometry) or counts_are_even(scan, layout)
+
+
 def silent_share(scan: Acquisition, layout: Layout) -> float | None:
-    """The share of the layout's crystals that recorded nothing, or None with too few counts to tell."""
+    """The share of the layout's crystals that recorded nothing and have a factor. None with too few counts."""
     found = _layout_from(scan.geometry, scan.prompts, scan.crystal_counts, layout)
-    return None if found is None else float(1 - found.present[layout.present].mean())
+    if found is None:
+        return None
+    silent = layout.present & ~found.present
+    if silent.any() and (modelled := _layout_from_factors(scan)):
+        silent &= modelled.present
+    return float(silent.sum() / layout.present.sum())
+
+
+def _layout_from_factors(scan: Acquisition) -> Layout | None:
+    if scan.factors is None:
+        return None
+    return _layout_from(scan.geometry, (scan.factors > 0) * np.float32(_MIN_MISSED_COUNTS), None)
 
 
 def _tells_crystals_apart(geometry: SinogramGeometry) -> bool:
@@ -90,28 +103,17 @@ def _dead_groups(counts: NDArray[np.float64], expected: NDArray[np.bool_]) -> ND
         )
         return np.divide(sums, numbers, out=np.zeros_like(sums), where=numbers > 1e-6)
 
-    near = live_mean((3, 3))
-    wide = live_mean((11, 3)) * (near > 0)
     patches, n_patches = ndimage.label(~live, np.ones((3, 3)))
-    missed, further = (np.bincount(patches[silent], level[silent], n_patches + 1) for level in (near, wide))
-    # Counts that fade toward a patch mean that no activity is in its view, and not that it is dead.
-    dead = silent & ((missed >= _MIN_MISSED_COUNTS) & (missed >= further / 2))[patches]
-    n_unsure = np.count_nonzero(silent & ~dead & (missed >= further / 2)[patches])
+
+    def border(near_size: tuple[int, int], wide_size: tuple[int, int]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Each patch: whether counts stop abruptly at it, and whether they also are many."""
+        near = live_mean(near_size)
+        levels = (near, live_mean(wide_size) * (near > 0))
+        missed, further = (np.bincount(patches[silent], level[silent], n_patches + 1) for level in levels)
+        return missed >= further / 2, (missed >= further / 2) & (missed >= _MIN_MISSED_COUNTS)
+
+    # Counts that fade toward a patch, along the scanner and around it, mean that no activity is in its view.
+    abrupt, dead_along = border((3, 3), (11, 3))
+    dead = silent & (dead_along | border((1, 5), (1, 13))[1])[patches]
+    n_unsure = np.count_nonzero(silent & ~dead & abrupt[patches])
     return None if n_unsure > 0.01 * expected.sum() else dead
-
-
-def _unevenness(scan: Acquisition, layout: Layout) -> float:
-    """The relative scatter, beyond Poisson noise, between the counts of neighbouring groups of crystals."""
-    geometry = scan.geometry
-    weights = Layout(layout.name, layout.present & geometry.scanner.real_crystals).measured_fraction(geometry)
-    if scan.factors is not None:
-        weights *= scan.factors
-    counts, exposure = fan_sums(geometry, scan.prompts), fan_sums(geometry, weights)
-    next_counts, next_exposure = (np.roll(values, geometry.mashing, axis=1) for values in (counts, exposure))
-    both = (exposure > 0) & (next_exposure > 0) & (counts + next_counts > 0)
-    if not both.any():
-        return 0.0
-    total, share = (counts + next_counts)[both], exposure[both] / (exposure + next_exposure)[both]
-    variance = total * share * (1 - share)
-    excess = np.sum((counts[both] - total * share) ** 2 - variance) / np.sum(2 * variance**2)
-    return float(np.sqrt(max(excess, 0)))

@@ -125,6 +125,13 @@ class SinogramGeometry:
     def pairs_per_plane(self) -> NDArray[np.float32]:
         return np.bincount(self.ring_pairs.plane).astype(np.float32)
 
+    @cached_property
+    def ring_sums(self) -> NDArray[np.intp]:
+        """For each plane, the sum of its two rings: where it crosses the axis, in half rings."""
+        sums = np.empty(self.n_planes, np.intp)
+        sums[self.ring_pairs.plane] = self.ring_pairs.first + self.ring_pairs.second
+        return sums
+
     def crystal_pairs(self, steps: NDArray[np.intp] | None = None) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """(unmashed view, bin): the first and second crystal, the nearest ones if arc-corrected.
 

@@ -41,11 +41,15 @@ class ImageGrid:
         """The voxel centres along z, y and x."""
         return [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(self.shape, self.spacing_mm, strict=True)]
 
-    def to_patient(self, image: NDArray[np.float32], position: PatientPosition, units: Units) -> Volume:
-        """The image as an axial volume whose LPS origin is the scanner's centre."""
+    def to_patient(
+        self, image: NDArray[np.float32], position: PatientPosition, units: Units, first_slice: int = 0
+    ) -> Volume:
+        """An image of the slices from `first_slice` on, as an axial volume whose LPS origin is the scanner's centre."""
+        z, y, x = self.axes_mm
+        reversed_axes = _REVERSED_AXES[position]
         affine = np.diag([*self.spacing_mm[::-1], 1.0])
-        affine[:3, 3] = [axis[0] for axis in self.axes_mm[::-1]]
-        return Volume(np.ascontiguousarray(np.flip(image, _REVERSED_AXES[position])), affine, units)
+        affine[:3, 3] = x[0], y[0], -z[first_slice + len(image) - 1] if 0 in reversed_axes else z[first_slice]
+        return Volume(np.ascontiguousarray(np.flip(image, reversed_axes)), affine, units)
 
 
 def default_protocol(geometry: SinogramGeometry) -> Protocol:
@@ -63,5 +67,8 @@ def image_grid(geometry: SinogramGeometry, matrix: int | None = None, pixel_mm: 
     usual = default_protocol(geometry)
     field_mm = usual.matrix * usual.pixel_mm
     pixel_mm = pixel_mm or (field_mm / matrix if matrix else usual.pixel_mm)
-    scanner = geometry.scanner
-    return ImageGrid(matrix or round(field_mm / pixel_mm), pixel_mm, 2 * scanner.n_rings - 1, scanner.ring_pitch_mm / 2)
+    matrix, scanner = matrix or round(field_mm / pixel_mm), geometry.scanner
+    if geometry.segments == ((0, 0),):
+        # Direct planes alone would leave every slice between two rings unmeasured.
+        return ImageGrid(matrix, pixel_mm, scanner.n_rings, scanner.ring_pitch_mm)
+    return ImageGrid(matrix, pixel_mm, 2 * scanner.n_rings - 1, scanner.ring_pitch_mm / 2)

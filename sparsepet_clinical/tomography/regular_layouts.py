@@ -14,6 +14,7 @@ _MAX_SIZE = 12
 _N_SAMPLES = 20_000
 _N_FIRST_SAMPLES = 200
 _MIN_MISSED_SAMPLES = 25
+_MIN_MISSED_SHARE = 0.05
 
 
 def _candidates(scanner: Scanner) -> Iterator[Layout]:
@@ -42,8 +43,11 @@ def layout_from_empty_bins(geometry: SinogramGeometry, sinogram: NDArray[np.floa
     for plane, values in enumerate(sinogram):
         lines = np.flatnonzero(values > 0)
         samples.append(plane * n_lines + rng.choice(lines, min(per_plane, len(lines)), replace=False))
-    counted = _crystals_of(geometry, rng.permutation(np.concatenate(samples)))
-    anywhere = _crystals_of(geometry, rng.choice(sinogram.size, len(counted[0, 0])))
+    bins = rng.permutation(np.concatenate(samples))
+    # An empty bin is evidence only where counts were to be expected, which is near bins that have some.
+    shifted = np.unravel_index(bins, geometry.shape) + rng.integers(-3, 4, (3, len(bins)))
+    nearby_bins = np.ravel_multi_index(tuple(shifted), geometry.shape, mode="clip")
+    counted, nearby = _crystals_of(geometry, bins), _crystals_of(geometry, nearby_bins)
 
     def fraction(layout: Layout, crystals: NDArray[np.intp]) -> NDArray[np.float64]:
         return layout.present.ravel().take(crystals).all(axis=0).mean(axis=0)
@@ -51,8 +55,8 @@ def layout_from_empty_bins(geometry: SinogramGeometry, sinogram: NDArray[np.floa
     def score(layout: Layout) -> float:
         if not (fraction(layout, counted[..., :_N_FIRST_SAMPLES]).all() and fraction(layout, counted).all()):
             return -np.inf
-        n_missed = int(np.count_nonzero(fraction(layout, anywhere) == 0))
-        return n_missed if n_missed >= _MIN_MISSED_SAMPLES else 0
+        n_missed = int(np.count_nonzero(fraction(layout, nearby) == 0))
+        return n_missed if n_missed >= max(_MIN_MISSED_SAMPLES, _MIN_MISSED_SHARE * len(bins)) else 0
 
     return max(_candidates(geometry.scanner), key=score)
 

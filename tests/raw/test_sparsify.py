@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,8 +49,19 @@ def test_nothing_is_overwritten_or_left_behind(tmp_path):
     for out, options, cause in (
         ("out", [], "already sparse"),
         ("out", ["--keep-fraction", "1.5"], "at most 1"),
-        ("sparse", ["--keep-fraction", "0.5"], "not empty"),
+        ("sparse", ["--keep-fraction", "0.5"], "not an empty folder"),
     ):
         result = sparsify(tmp_path / "sparse", tmp_path / out, *options)
         assert (result.exit_code, cause in result.output) == (1, True)
     assert [path.name for path in tmp_path.iterdir()] == ["sparse"]
+
+
+def test_a_sparse_scan_without_a_record_is_not_thinned_again_and_dead_crystals_are_recorded(tmp_path):
+    present = np.ones((12, 144), bool)
+    present[:6, 8:12] = False
+    for name, layout in (("sparse", "chessboard:1x1"), ("failed", api.Layout("mask", present))):
+        api.write_petric(replace(small_scan(GEOMETRY, layout), layout=None), tmp_path / name)
+    assert "already sparse (chessboard:1x1)" in sparsify(tmp_path / "sparse", tmp_path / "out").output
+    assert sparsify(tmp_path / "failed", tmp_path / "out").exit_code == 0
+    expected = present & api.parse_layout("chessboard:1x1", GEOMETRY.scanner).present
+    np.testing.assert_array_equal(api.read_acquisition(tmp_path / "out").layout.present, expected)

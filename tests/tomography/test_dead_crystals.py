@@ -87,3 +87,48 @@ def test_a_layout_that_keeps_dead_crystals_is_noticed(span):
     scan = small_scan(small_geometry(span), "chessboard:1x1")
     assert api.silent_share(scan, scan.layout) == 0
     assert api.silent_share(scan, api.parse_layout("full", scan.geometry.scanner)) == 0.5
+
+
+@pytest.mark.parametrize(
+    "dead",
+    [np.s_[15], np.s_[10:13], np.s_[::2], np.s_[1::3], np.s_[12:16, 40:48]],
+    ids=["one ring", "three rings", "even rings", "every third ring", "a small patch"],
+)
+@pytest.mark.parametrize("with_factors", [True, False])
+def test_gaps_that_summed_planes_blur_are_never_taken_for_another_layout(dead, with_factors):
+    present = np.ones((32, 144), bool)
+    present[dead] = False
+    scan = small_scan(small_geometry(11, n_rings=32), api.Layout("mask", present))
+    scan = scan if with_factors else replace(scan, factors=None)
+    assert api.explains_counts(scan, scan.layout)
+    with pytest.raises(api.InputError, match=r"sums too many.*Set layout"):
+        api.find_layout(scan)
+
+
+def test_a_dead_block_beside_a_far_hotter_region_is_found():
+    geometry = small_geometry()
+    geometry = replace(geometry, segments=api.spanned_segments(1, 1))
+    present = np.ones((12, 144), bool)
+    present[6:10, 40:48] = False
+    scan = small_scan(geometry, api.Layout("mask", present))
+    hot = scan.prompts * np.where(geometry.ring_sums < 9, 8, 1).astype(np.float32)[:, None, None]
+    np.testing.assert_array_equal(api.find_layout(replace(scan, prompts=hot)).present, present)
+
+
+def test_crystals_that_the_factors_switch_off_are_not_unexplained():
+    scan = small_scan(layout=dead_block())
+    modelled = replace(scan, factors=scan.factors * dead_block().measured_fraction(scan.geometry))
+    full = api.parse_layout("full", scan.geometry.scanner)
+    assert (api.silent_share(scan, full), api.silent_share(modelled, full)) == (24 / (12 * 144), 0)
+
+
+@pytest.mark.parametrize("layout", ["full", "chessboard:1x1", "dead block"])
+def test_a_scanner_with_gaps_between_blocks_and_summed_planes(layout):
+    geometry = small_geometry(7)
+    geometry = replace(geometry, scanner=replace(geometry.scanner, block=(6, 9), virtual_crystals=True))
+    present = np.ones((12, 144), bool)
+    present[6:, 37:45] = False
+    scan = small_scan(geometry, api.Layout("mask", present) if layout == "dead block" else layout)
+    masked = scan.factors * scan.layout.measured_fraction(geometry)
+    for factors in (scan.factors, masked, None):
+        np.testing.assert_array_equal(api.find_layout(replace(scan, factors=factors)).present, scan.layout.present)

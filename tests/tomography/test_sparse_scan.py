@@ -39,3 +39,33 @@ def test_counts_on_absent_crystals_are_refused():
     scan = small_scan(layout="chessboard:1x1")
     with pytest.raises(api.InputError, match="crystals that the layout chessboard:1x1:odd says are absent"):
         api.resolve_scan(scan, api.parse_layout("chessboard:1x1:odd", scan.geometry.scanner))
+
+
+@pytest.mark.parametrize("span", [2, 7])
+@pytest.mark.parametrize("name", ["full", "chessboard:1x1"])
+def test_factors_that_lack_the_gaps_or_the_ring_pairs_are_completed(span, name):
+    geometry = small_geometry(span)
+    geometry = replace(geometry, scanner=replace(geometry.scanner, block=(6, 9), virtual_crystals=True))
+    scan, per_pair = small_scan(geometry, name), geometry.pairs_per_plane[:, None, None]
+    bare = replace(
+        scan, factors=np.where(scan.factors > 0, scan.factors / per_pair, 1), additive=scan.additive * per_pair
+    )
+    found, expected = (api.resolve_scan(each, scan.layout) for each in (bare, scan))
+    np.testing.assert_allclose(found.weights, expected.weights, rtol=1e-6)
+    np.testing.assert_allclose(found.additive, expected.additive, rtol=1e-6)
+    assert (len(found.notes), expected.notes) == (2, ())
+
+
+@pytest.mark.parametrize("span", [2, 7])
+def test_a_background_measured_on_the_sparse_scanner_is_not_thinned_twice(span):
+    scan = small_scan(small_geometry(span), "chessboard:1x1")
+    fraction = scan.layout.measured_fraction(scan.geometry)
+    resolved = api.resolve_scan(replace(scan, additive=scan.additive * fraction), scan.layout)
+    np.testing.assert_allclose(resolved.additive[fraction > 0], scan.additive[fraction > 0], rtol=1e-6)
+
+
+def test_an_additive_term_means_nothing_where_the_factors_are_zero():
+    scan = small_scan(layout="chessboard:1x1")
+    factors = scan.factors * scan.layout.measured_fraction(scan.geometry)
+    divided = replace(scan, factors=factors, additive=scan.factors * scan.additive / (factors + 1e-6))
+    assert api.resolve_scan(divided, scan.layout).full_ring_terms()[1].max() <= scan.additive.max()

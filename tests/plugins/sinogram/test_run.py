@@ -143,3 +143,32 @@ def test_an_unstated_position_is_flagged_and_a_conflict_refused():
 def test_settings_that_the_sinogram_cannot_serve_are_refused(settings, cause):
     with pytest.raises(api.InputError, match=cause):
         result_of(small_scan(), **settings)
+
+
+def test_direct_planes_alone_keep_the_scale():
+    whole = small_geometry()
+    direct = result_of(small_scan(replace(whole, segments=api.spanned_segments(1, 0)))).images[0].volume
+    usual = result_of(small_scan(whole)).images[0].volume
+    assert direct.values.shape[0] == 12
+    assert direct.values.mean() == pytest.approx(usual.values.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("position", ["HFS", "FFS"])
+def test_slices_past_the_last_ring_are_left_out_and_the_rest_stay_in_place(position):
+    full, gapped = (
+        result_of(replace(small_scan(layout=name), info=api.ScanInfo()), restore="none", position=position)
+        .images[0]
+        .volume
+        for name in ("full", "ring-gaps:4:2")
+    )
+    first = round((gapped.affine[2, 3] - full.affine[2, 3]) / 4)
+    assert (len(gapped.values), first) == (19, 4 if position == "HFS" else 0)
+    np.testing.assert_allclose(
+        gapped.values.mean(axis=(1, 2)), full.values[first : first + 19].mean(axis=(1, 2)), rtol=0.1
+    )
+
+
+def test_inner_slices_that_no_line_crosses_are_refused():
+    geometry = replace(small_geometry(), segments=api.spanned_segments(1, 1))
+    with pytest.raises(api.InputError, match="No measured line crosses 5 of the inner slices"):
+        result_of(small_scan(geometry, "ring-gaps:5:2"))
