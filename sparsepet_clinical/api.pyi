@@ -15,6 +15,7 @@ from .imaging.registration import displacement_mm as displacement_mm
 from .imaging.registration import register as register
 from .imaging.resample import FWHM_PER_SIGMA as FWHM_PER_SIGMA
 from .imaging.resample import block_means as block_means
+from .imaging.resample import bounding_box as bounding_box
 from .imaging.resample import cropped as cropped
 from .imaging.resample import grid_around as grid_around
 from .imaging.resample import moved as moved
@@ -86,3 +87,4 @@ from .tomography.sparse_scan import resolve_scan as resolve_scan
 from .tomography.thinning import thin as thin
 from .tomography.threads import bands as bands
 from .tomography.threads import parallel_map as parallel_map
+from .tomography.dead_crystals import explains_counts as explains_counts
