@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pydicom import Dataset
 
+from sparsepet_clinical.demo.image_series import write_image_study
 from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.dicom.identity import copy_identity
 from sparsepet_clinical.dicom.raw_pack import write_container
 from sparsepet_clinical.dicom.uids import derived_uid
-from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.raw.petric import write_petric
@@ -24,7 +24,7 @@ def write_study(
     identity = _phantom(name)
     volumes = {kind: data for kind, data in example.items() if isinstance(data, Volume)}
     if volumes:
-        raise InputError(f"The example of {name} holds images, and demo sends only raw data.")
+        write_image_study(folder, volumes, identity)
     for data in example.values():
         if isinstance(data, Acquisition):
             with scratch_folder(folder) as scratch:

@@ -1,0 +1,65 @@
+"""The plugin's `run`: one study in, one predicted standard-dose series out."""
+
+from collections.abc import Mapping
+
+from sparsepet_clinical.api import Volume
+from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result
+from sparsepet_lowdose.figures import before_and_after
+from sparsepet_lowdose.metrics import metrics
+from sparsepet_lowdose.model import LowDoseModel
+from sparsepet_lowdose.properties import tracer_key
+from sparsepet_lowdose.restore import align, on_pet_grid, predict_default, predict_paper
+from sparsepet_lowdose.settings import RunSettings
+from sparsepet_lowdose.study import MR_CHANNELS, Study
+
+
+def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
+    model = LowDoseModel(settings.model_folder)
+    warnings = _check_tracer(inputs["pet"].header.tracer, model.properties.tracer)
+    volumes = {role: given.data for role, given in inputs.items() if isinstance(given.data, Volume)}
+    # The scanner's own maps come before those fitted here.
+    fitted = {kind.value: volume for kind, volume in inputs["dwi"].maps.items()} if "dwi" in inputs else {}
+    mr = {channel: (fitted | volumes)[channel] for channel in MR_CHANNELS if channel in fitted | volumes}
+    aligned = align(Study(volumes["pet"], mr), model, progress)
+
+    used = list(aligned.usable)
+    progress("Predicting", 0, 1)
+    if settings.preset == "paper":
+        used = [channel for channel in used if channel in model.properties.channels]
+        for done, prediction in enumerate(predict_paper(aligned, model), 1):  # noqa: B007
+            progress("Predicting", done, model.properties.paper_layers)
+        warnings.append("preset=paper has no data-consistency step, and takes contrast from lesions.")
+    else:
+        prediction = predict_default(aligned, model)
+    output = on_pet_grid(prediction, aligned)
+    progress("Predicting", 1, 1)
+
+    sources = " + ".join(["PET", *(name.upper() + ("" if name in volumes else " from DWI") for name in used)])
+    pictures = {"Low dose": aligned.brain.pet.values, "Predicted": aligned.brain.sample(output)}
+    image = Image(
+        name="standard-dose",
+        volume=output,
+        purpose=Purpose.RESULT,
+        description="Predicted standard dose",
+        method=f"m-SR {settings.preset}: {sources}",
+        learned=True,
+    )
+    return Result(
+        images=(image,),
+        metrics=metrics(aligned, prediction, output, model.properties),
+        figures={"before-and-after": before_and_after(pictures, {c: a.image for c, a in aligned.anatomy.items()})},
+        model=model.record,
+        details={"inputs_used": sources, "device": "cpu"},
+        notes=(f"Predicted from {sources}." if used else "Predicted from PET alone, which gains less than with MR.",),
+        warnings=tuple(warnings),
+    )
+
+
+def _check_tracer(stated: str, trained: str) -> list[str]:
+    if not tracer_key(stated):
+        return [f"The PET does not name its tracer. The model is for {trained} only."]
+    if tracer_key(stated) != tracer_key(trained):
+        raise InputError(
+            f"The PET's tracer is {stated!r}, but the model is for {trained}. Train one for it with `train low-dose`."
+        )
+    return []
