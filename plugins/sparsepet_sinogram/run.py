@@ -62,7 +62,8 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
         terms = restore(scan, guide, restorer.guide_network, restorer.sinogram_network, progress)
         restored = reconstruction.unfiltered(projector, terms, "Reconstructing the restored sinogram", progress)
         sensitivity = api.regridded(guide.sensitivity, guide.projector.grid, reconstruction.grid)
-        metrics += restoration_metrics(restored, plain, sensitivity, reconstruction.grid)
+        prompts_per_subset = float(scan.prompts.sum()) / reconstruction.subsets
+        metrics += restoration_metrics(restored, plain, sensitivity, reconstruction.grid, prompts_per_subset)
         details["network_device"] = restorer.sinogram_network.session.device
         result = Image(
             name="restored",

@@ -103,7 +103,7 @@ def _dead_groups(counts: NDArray[np.float64], expected: NDArray[np.bool_]) -> ND
         )
         return np.divide(sums, numbers, out=np.zeros_like(sums), where=numbers > 1e-6)
 
-    patches, n_patches = ndimage.label(~live, np.ones((3, 3)))
+    patches, n_patches = ndimage.label(silent, np.ones((3, 3)))
 
     def border(near_size: tuple[int, int], wide_size: tuple[int, int]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Each patch: whether counts stop abruptly at it, and whether they also are many."""

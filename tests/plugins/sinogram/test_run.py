@@ -100,7 +100,7 @@ def test_the_gate_fails_a_lesion_that_was_erased_or_invented_and_a_wrong_scale(d
     erased[box] /= 1 + 3 * torch.from_numpy(inside)
     invented[16:20, 62:66, 62:66] *= 4
     found = [
-        failed(restoration_metrics(image, guide.image, guide.sensitivity, grid))
+        failed(restoration_metrics(image, guide.image, guide.sensitivity, grid, sparse.prompts.sum() / 18))
         for image in (sound, erased, invented, sound * 1.1)
     ]
     assert found == [[], ["local_uptake_change"], ["local_uptake_change"], ["total_uptake_change"]]
