@@ -3,7 +3,7 @@
 from sparsepet_lowdose.properties import Properties
 from sparsepet_lowdose.settings import TrainSettings
 
-CARD_FILE = "CARD.md"
+CARD_FILE = "README.md"
 
 
 def model_card(settings: TrainSettings, properties: Properties, n_simulated: int) -> str:

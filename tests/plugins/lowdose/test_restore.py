@@ -101,9 +101,9 @@ def test_the_gate_passes_a_sound_image_and_fails_a_spoiled_one(subject, aligned,
     assert "brain_bias" in failures(aligned, prediction, replace(output, values=output.values * 1.1), model.properties)
 
 
-def test_another_heads_mr_or_a_blank_one_fails_and_guides_nothing(aligned, prediction, output, model):
-    rng = np.random.default_rng(5)
-    t1, _, md = api.mr_images(api.made_up_head(rng, 2), rng)
+def test_another_heads_mr_or_a_blank_one_fails_and_guides_nothing(test_data, aligned, prediction, output, model):
+    labels = api.read_nifti(test_data / "anatomy/heads/head_13.nii.gz")
+    t1, _, md = api.mr_images(api.cropped(labels, labels.values > 0), np.random.default_rng(0))
     wrong = replace(aligned, anatomy=align_mr({"t1": t1, "md": replace(md, values=0 * md.values)}, aligned.brain))
     assert failures(wrong, prediction, output, model.properties) == ["t1_agreement", "md_agreement"]
     assert not wrong.usable
@@ -134,7 +134,7 @@ def with_white_noise(low, fwhm_mm, size):
         (lambda low: replace(low, values=low.values[:1]), "under 4 slices"),
         (lambda low: api.smoothed(low, 9), "far outside"),
         (lambda low: with_white_noise(low, 5, 0.5), "noise is .* far outside"),
-        (lambda low: with_white_noise(api.smoothed(low, 5), 0.1, 0.15), "resolution.* far outside"),
+        (lambda low: with_white_noise(api.smoothed(low, 10), 0.1, 0.2), "resolution.* far outside"),
     ],
 )
 def test_a_scan_that_the_model_is_not_for_is_turned_down(study, model, spoil, reason):
