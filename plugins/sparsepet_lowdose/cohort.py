@@ -39,6 +39,13 @@ class Subject:
     def read(self, column: str) -> Volume:
         return self._read([column])[column]
 
+    def tracer(self) -> str:
+        """As the low-dose series states it. NIfTI states none."""
+        if _is_nifti(self.paths["low"]):
+            return ""
+        with tempfile.TemporaryDirectory() as scratch:
+            return _only_series(self.paths["low"], Path(scratch), SeriesKind.PET).tracer
+
     def study(self) -> Study:
         wanted = [name for name in MR_CHANNELS if name in self.paths]
         images = self._read(["low", *wanted, *(["dwi"] if len(wanted) < len(self.channels) else [])])
@@ -49,7 +56,7 @@ class Subject:
         for column in columns:
             path = self.paths[column]
             try:
-                if path.name.lower().endswith((".nii", ".nii.gz")) and column != "dwi":
+                if _is_nifti(path) and column != "dwi":
                     images[column] = api.read_nifti(path)
                     continue
                 with tempfile.TemporaryDirectory() as scratch:
@@ -65,6 +72,10 @@ class Subject:
         return {
             name: Volume(np.nan_to_num(v.values, posinf=0, neginf=0), v.affine, v.units) for name, v in images.items()
         }
+
+
+def _is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def _only_series(path: Path, scratch: Path, kind: SeriesKind | None) -> SeriesHeader:

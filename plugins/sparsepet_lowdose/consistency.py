@@ -1,5 +1,7 @@
 """Data consistency: where the measurement differs from the prediction by more than noise, it stands."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage, stats
 
@@ -8,6 +10,7 @@ from sparsepet_lowdose.noise import Noise
 
 SCALES_MM = (5.0, 9.0, 15.0)
 _FAMILY_ERROR = 0.05
+_STRIKING = 1.6
 _SKIRT = 2.5
 """A finding extends as far as its score stays above this."""
 
@@ -24,9 +27,11 @@ def score(residual: Image, expected: Image, where: Mask, noise: Noise, scale_mm:
     return smooth * where / np.float32(max(stats.median_abs_deviation(smooth[where], scale="normal"), least))
 
 
-def scores(residual: Image, expected: Image, where: Mask, noise: Noise) -> list[tuple[Image, float]]:
+def scores(
+    residual: Image, expected: Image, where: Mask, noise: Noise, scales_mm: Sequence[float] = SCALES_MM
+) -> list[tuple[Image, float]]:
     """At each scale, the score and the height that chance rarely gives it."""
-    return [(score(residual, expected, where, noise, scale_mm), _threshold(where, scale_mm)) for scale_mm in SCALES_MM]
+    return [(score(residual, expected, where, noise, scale_mm), _threshold(where, scale_mm)) for scale_mm in scales_mm]
 
 
 def suspicion(scored: Image) -> Image:
@@ -42,10 +47,14 @@ def _threshold(where: Mask, scale_mm: float) -> float:
     return float(heights[np.argmax(2 * len(SCALES_MM) * n_peaks < _FAMILY_ERROR)])
 
 
-def unexplained(residual: Image, expected: Image, where: Mask, noise: Noise, times: float = 1.0) -> Mask:
-    """The peaks and troughs of `residual` that pass `times` the threshold of significance, with their skirts."""
-    found = np.zeros_like(where)
-    for scored, threshold in scores(residual, expected, where, noise):
+def unexplained(residual: Image, expected: Image, where: Mask, noise: Noise, *, striking: bool = False) -> Mask:
+    """The significant peaks and troughs of `residual`, each with its skirt.
+
+    A guide from MR has broad errors of its own, which often reach significance. `striking` findings stand well
+    above it at the finest scale, where a filter would harm them.
+    """
+    found, times = np.zeros_like(where), _STRIKING if striking else 1
+    for scored, threshold in scores(residual, expected, where, noise, SCALES_MM[:1] if striking else SCALES_MM):
         for signed in (scored, -scored):
             parts, _ = ndimage.label(signed > _SKIRT)
             peaks = np.zeros(parts.max() + 1, np.float32)

@@ -16,10 +16,8 @@ from sparsepet_lowdose.tissue import BLUR_MM, regional_gain
 CODING = Coding(window=7, n_atoms=200, lambda_1=0.01, lambda_2=0.5, stride=3, whole_patches=True, tolerance=1e-5)
 _REGION_MM = 18
 _DETAIL_MM = 16
-_STRIKING = 1.6
-"""MR's own errors often just reach significance. A finding of this many times the threshold is set aside whole."""
 _TAIL = 0.15
-_LIFT = 0.07
+_LIFT = 0.09
 """A filter rounds off a region's edge. This much more of what it passes keeps the mean of regions from 20 mm up."""
 
 
@@ -58,7 +56,7 @@ def first_estimate(brain: Brain, ramps: Sequence[Image], noise: Noise) -> Estima
     filled = brain.capped
     for _ in range(2):
         guide = fit(filled)
-        measured = feathered(unexplained(low - guide, guide, where, noise, _STRIKING))
+        measured = feathered(unexplained(low - guide, guide, where, noise, striking=True))
         expected = guide * regional_gain(low, guide, where * (1 - measured), _REGION_MM)
         filled = measured * expected + (1 - measured) * low
     guide = fit(filled)

@@ -39,7 +39,7 @@ def score_subject(subject: Subject, model: LowDoseModel, ablations: bool) -> Ite
     fwhm_mm = optimize.minimize_scalar(filter_error, bounds=(1, 12), options={"xatol": 0.05}).x
     images = {INPUT: low, GAUSSIAN: api.smoothed(low, fwhm_mm), DEFAULT: _default(aligned, model)}
     if ablations:
-        images |= _variants(aligned, model)
+        images |= _subsets(aligned, model) | _paper(aligned, model)
         yield from (("ablations", row) for row in paper_ablations(aligned, aligned.brain.sample(standard), model))
     box = api.bounding_box(brain, 6)
     reference, inside = standard.values[box], brain[box]
@@ -71,16 +71,23 @@ def score_subject(subject: Subject, model: LowDoseModel, ablations: bool) -> Ite
                 hot, cold = false_spots(images.get(method, standard), truth, brain, contrast)
                 yield "spots", {"method": method, "contrast_percent": 100 * contrast, "hot": hot, "cold": cold}
         if "pairs" in subject.paths:
-            yield from _paired(subject, study, images, truth, fwhm_mm, model)
+            yield from _paired(subject, study, images, truth, fwhm_mm, model, ablations)
 
 
 def _paired(
-    subject: Subject, study: Study, before: Mapping[str, Volume], truth: Volume, fwhm_mm: float, model: LowDoseModel
+    subject: Subject,
+    study: Study,
+    before: Mapping[str, Volume],
+    truth: Volume,
+    fwhm_mm: float,
+    model: LowDoseModel,
+    ablations: bool,
 ) -> Iterator[tuple[str, Row]]:
     """Each pair goes through the whole method, registration and all."""
     for pair in read_pairs(subject.paths["pairs"]):
         changed = pair.applied_to(study)
-        after = {DEFAULT: _default(align(changed, model), model)}
+        aligned = align(changed, model)
+        after = {DEFAULT: _default(aligned, model)} | (_paper(aligned, model) if ablations else {})
         if changed.low is not study.low:
             after |= {INPUT: changed.low, GAUSSIAN: api.smoothed(changed.low, fwhm_mm)}
         for method, image in after.items():
@@ -93,17 +100,19 @@ def _default(aligned: Aligned, model: LowDoseModel) -> Volume:
     return on_pet_grid(predict_default(aligned, model), aligned)
 
 
-def _variants(aligned: Aligned, model: LowDoseModel) -> dict[str, Volume]:
-    """The default with each smaller set of MR, and each layer of the paper's method."""
+def _subsets(aligned: Aligned, model: LowDoseModel) -> dict[str, Volume]:
+    """The default with each smaller set of MR."""
     images = {}
     for size in range(len(aligned.anatomy)):
         for channels in combinations(aligned.anatomy, size):
             fewer = replace(aligned, anatomy={channel: aligned.anatomy[channel] for channel in channels})
             images[f"{DEFAULT}, {' + '.join(channels).upper() or 'no MR'}"] = _default(fewer, model)
-    if model.properties.paper_layers:
-        for number, prediction in enumerate(predict_paper(aligned, model), 1):
-            images[f"paper, layer {number}"] = on_pet_grid(prediction, aligned)
     return images
+
+
+def _paper(aligned: Aligned, model: LowDoseModel) -> dict[str, Volume]:
+    layers = predict_paper(aligned, model) if model.properties.paper_layers else ()
+    return {f"paper, layer {number}": on_pet_grid(layer, aligned) for number, layer in enumerate(layers, 1)}
 
 
 def _on_grid(volume: Volume, grid: Volume) -> Volume:

@@ -54,7 +54,7 @@ class SimulateSettings(Settings):
 class TrainSettings(Settings):
     name: str = Field("site-low-dose", pattern=r"^[A-Za-z0-9._-]{1,40}$")
     """The model's name, which every output records."""
-    tracer: str = Field("FDG", min_length=1, max_length=64)
+    tracer: str = Field("FDG", pattern=r"[A-Za-z]", max_length=64)
     """The cohort's tracer. The model turns down any other."""
     paper_layers: int = Field(3, ge=0, le=3)
     """Layers to train for `preset=paper`. They take most of the time; 0 leaves that preset out."""

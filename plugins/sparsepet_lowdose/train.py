@@ -25,7 +25,7 @@ from sparsepet_lowdose.mapping import fit_kernel
 from sparsepet_lowdose.model import MAPPINGS_FILE, SUBJECTS_FILE, layer_inputs, quantised, write_subjects
 from sparsepet_lowdose.noise import estimate_noise, noise_cutoff
 from sparsepet_lowdose.paper import train_layers
-from sparsepet_lowdose.properties import Properties
+from sparsepet_lowdose.properties import Properties, tracer_key
 from sparsepet_lowdose.reference import matched_standard
 from sparsepet_lowdose.settings import NAME, TrainSettings
 from sparsepet_lowdose.study import MR_CHANNELS
@@ -38,6 +38,12 @@ Stacks = Mapping[str, NDArray[Any]]
 def train(inputs: Sequence[Path], out: Path, settings: TrainSettings, progress: Progress) -> str:
     subjects = read_cohort(inputs)
     check_size(subjects, 2)
+    for subject in subjects:
+        with naming(subject):
+            if tracer_key(stated := subject.tracer()) not in ("", tracer_key(settings.tracer)):
+                raise InputError(
+                    f"its tracer is {stated!r}, not {settings.tracer}. Name the cohort's with --set tracer=."
+                )
     simulated = [subject.simulated for subject in subjects]
     checkpoint = Checkpoint(out, subjects, "train")
     if not all(simulated):

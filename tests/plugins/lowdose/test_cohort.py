@@ -7,6 +7,7 @@ from sparsepet_lowdose.cohort import read_cohort
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from tests.support.brains import write_study
+from tests.support.cli import error_of
 
 
 def cohort_of(folder, text):
@@ -56,3 +57,11 @@ def test_a_cell_may_name_a_dicom_series_of_its_kind(tmp_path):
     np.testing.assert_allclose([study.low.values, study.mr["fa"].values], [values] * 2, atol=1e-4)
     with pytest.raises(InputError, match=r"Line 2 .* column standard: .* holds t1"):
         subject.read("standard")
+
+
+def test_training_refuses_a_tracer_other_than_the_one_named(tmp_path):
+    write_study(tmp_path, tracer="FET", pet=replace(api.grid_around(0, (7, 6, 5), 1), units=api.Units.BQ_PER_ML))
+    cohort_of(tmp_path, "low,standard\npet,a.nii\npet,b.nii\n")
+    assert "Line 2 of the cohort: its tracer is 'FET'" in error_of(
+        "train", "low-dose", tmp_path, "--out", tmp_path / "m"
+    )
