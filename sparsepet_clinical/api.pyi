@@ -62,6 +62,7 @@ from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout
 from .tomography.dead_crystals import silent_share as silent_share
 from .tomography.device import choose_device as choose_device
@@ -87,4 +88,3 @@ from .tomography.sparse_scan import resolve_scan as resolve_scan
 from .tomography.thinning import thin as thin
 from .tomography.threads import bands as bands
 from .tomography.threads import parallel_map as parallel_map
-from .tomography.dead_crystals import explains_counts as explains_counts

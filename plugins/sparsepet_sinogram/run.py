@@ -75,6 +75,7 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
             corrections=acquisition.corrections,
         )
         images.insert(0, result)
+        notes.append("Restoration lowers the uptake of lesions under about 17 mm. Read those in the no-network image.")
 
     return Result(
         images=tuple(images),
