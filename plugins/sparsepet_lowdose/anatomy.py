@@ -12,8 +12,8 @@ from sparsepet_lowdose.brain import Brain
 from sparsepet_lowdose.filters import Image, Mask, blur
 from sparsepet_lowdose.tissue import likely_uptake, normalised, rough_uptake
 
-MIN_AGREEMENT = {"t1": 0.3, "fa": 0.2, "md": 0.2}
-"""Another person's MR reaches about 0.15."""
+MIN_AGREEMENT = {"t1": 0.4, "fa": 0.2, "md": 0.2}
+"""Another person's MR reaches about 0.15, and a T1 with left and right swapped 0.35."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ def align_mr(mr: Mapping[str, Volume], brain: Brain) -> dict[str, Anatomy]:
     for scan in scans:
         lead = api.coarsened(next(iter(scan.values())), 2.0)
         best = _align_scan(scan, lead, brain, np.eye(4))
-        if _least_agreement(best) < 1.5 * MIN_AGREEMENT[next(iter(scan))]:
+        if _least_agreement(best) < 1.25 * MIN_AGREEMENT[next(iter(scan))]:
             best = max(best, _align_scan(scan, lead, brain, _by_top_of_head(lead, brain)), key=_least_agreement)
         found |= best
     return {channel: found[channel] for channel in mr}

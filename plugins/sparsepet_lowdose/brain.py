@@ -104,12 +104,12 @@ def _place(pet: Volume, template: Volume, usual: Mask) -> NDArray[np.float64] | 
     if field.values.max() <= 0:
         return None
     pattern = api.resample(template, api.grid_around(0, np.multiply(template.values.shape[::-1], VOXEL_MM), 8.0))
-    # The root keeps a bladder or a tumour from outweighing the shape.
+    # The root keeps a bladder or a tumour from outweighing the shape. In float32, empty air would match best.
     match = match_template(
         np.pad(
             np.sqrt(field.values / field.values.max(), dtype=float), [(n // 2, n // 2) for n in pattern.values.shape]
         ),
-        np.sqrt(np.maximum(pattern.values, 0)),
+        np.sqrt(np.maximum(pattern.values, 0), dtype=float),
     )
     start = np.eye(4)
     start[:3, 3] = api.positions_mm(field, np.unravel_index(np.argmax(match), match.shape))

@@ -93,7 +93,12 @@ def read_cohort(inputs: Sequence[Path]) -> list[Subject]:
     """The subjects of every table. A folder stands for its cohort.csv; paths are relative to their table."""
     if not inputs:
         raise InputError(f"Name a cohort: a CSV file, or a folder with a {TABLE_NAME} such as `simulate` writes.")
-    return [subject for path in inputs for subject in _read_table(path / TABLE_NAME if path.is_dir() else path)]
+    subjects = [subject for path in inputs for subject in _read_table(path / TABLE_NAME if path.is_dir() else path)]
+    first: dict[Path, Subject] = {}
+    for subject in subjects:
+        if (earlier := first.setdefault(subject.paths["low"].resolve(), subject)) is not subject:
+            raise InputError(f"Lines {earlier.line} and {subject.line} of the cohort name the same low-dose scan.")
+    return subjects
 
 
 def _read_table(path: Path) -> list[Subject]:

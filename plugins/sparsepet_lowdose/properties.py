@@ -37,6 +37,6 @@ def open_model(folder: Path) -> tuple["api.Model", Properties]:
 def tracer_key(name: str) -> str:
     """Scanners spell one tracer in many ways. An isotope alone names none, and gives an empty key."""
     letters = re.sub(r"[^a-z0-9]", "", name.lower())
-    if re.search("fdg|fl(uo|ou|u)r?o?d(e|es)oxy.?gluc|deoxy.*fluoro.*gluc", letters):
+    if re.search("fdg|fl(uo|ou|u)r?o?2?d(e|es)oxy.?gluc|deoxy.*fluoro.*gluc", letters):
         return "fdg"
     return re.sub("(18)?fluorine|f18|18f|18", "", letters)

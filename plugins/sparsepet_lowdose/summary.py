@@ -18,13 +18,22 @@ def _mean_size(values: list[float]) -> float:
     return float(np.mean(np.abs(values)))
 
 
+def _largest(values: list[float]) -> float:
+    return max(values, key=abs)
+
+
 _QUALITY: list[Statistic] = [
     ("NMSE", "nmse", np.mean, ".4f"),
     ("Gain, dB", "gain_db", np.mean, ".2f"),
     ("Least gain", "gain_db", min, ".2f"),
     ("PSNR, dB", "psnr_db", np.mean, ".2f"),
 ]
-_IMAGE: list[Statistic] = [*_QUALITY, ("SSIM", "ssim", np.mean, ".3f"), ("Bias, %", "bias_percent", np.mean, "+.1f")]
+_IMAGE: list[Statistic] = [
+    *_QUALITY,
+    ("SSIM", "ssim", np.mean, ".3f"),
+    ("Bias, %", "bias_percent", np.mean, "+.1f"),
+    ("Largest bias", "bias_percent", _largest, "+.1f"),
+]
 _KIND = ("ratio", "diameter_mm", "method")
 _SECTIONS: dict[str, tuple[str, Sequence[str], list[Statistic]]] = {
     "brain": ("Whole brain, against the standard dose", ("method",), _IMAGE),
@@ -53,7 +62,7 @@ _SECTIONS: dict[str, tuple[str, Sequence[str], list[Statistic]]] = {
         [
             ("Findings", "percent", len, "d"),
             ("Mean size", "percent", _mean_size, ".1f"),
-            ("Largest", "percent", lambda values: max(values, key=abs), "+.1f"),
+            ("Largest", "percent", _largest, "+.1f"),
         ],
     ),
     "spots": (

@@ -40,6 +40,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("low,standard\na.nii,\n", "Line 2 .* standard is empty"),
         ("low,standard,t1\na.nii,b.nii,c.nii\n", "t1 .* does not exist"),
         ("low,standard\na.nii,a.nii\n", "same scan"),
+        ("low,standard\na.nii,b.nii\n./a.nii,b.nii\n", "Lines 2 and 3"),
         ("low,standard\na.nii,b.nii,c.nii\n", "more cells"),
     ],
 )
@@ -61,7 +62,7 @@ def test_a_cell_may_name_a_dicom_series_of_its_kind(tmp_path):
 
 def test_training_refuses_a_tracer_other_than_the_one_named(tmp_path):
     write_study(tmp_path, tracer="FET", pet=replace(api.grid_around(0, (7, 6, 5), 1), units=api.Units.BQ_PER_ML))
-    cohort_of(tmp_path, "low,standard\npet,a.nii\npet,b.nii\n")
+    cohort_of(tmp_path, "low,standard\npet,a.nii\na.nii,b.nii\n")
     assert "Line 2 of the cohort: its tracer is 'FET'" in error_of(
         "train", "low-dose", tmp_path, "--out", tmp_path / "m"
     )

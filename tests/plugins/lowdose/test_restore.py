@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from sparsepet_lowdose.anatomy import align_mr
+from sparsepet_lowdose.brain import find_brain
 from sparsepet_lowdose.lesions import parenchyma, place_spheres, uptake_gain
 from sparsepet_lowdose.metrics import metrics
 from sparsepet_lowdose.paired import Pair
@@ -108,6 +109,14 @@ def test_another_heads_mr_or_a_blank_one_fails_and_guides_nothing(test_data, ali
     assert failures(wrong, prediction, output, model.properties) == ["t1_agreement", "md_agreement"]
     assert not wrong.usable
     assert min(found.agreement for found in aligned.anatomy.values()) > 0.4
+
+
+def test_the_brain_is_found_in_a_whole_body_field_with_empty_air_and_a_hot_bladder(study, aligned, model):
+    field = api.resample(study.low, api.grid_around((0, 0, -350), (600, 600, 1000), 4))
+    field.values[40:180, 55:95, 40:110] = 0.1 * aligned.brain.scale
+    field.values[50:62, 65:77, 69:81] = 10 * aligned.brain.scale
+    found = find_brain(field, model.template)
+    np.testing.assert_allclose(*(api.positions_mm(b.pet, (40, 50, 40)) for b in (found, aligned.brain)), atol=2)
 
 
 def uniform_ball(low):

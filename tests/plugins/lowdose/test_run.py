@@ -73,6 +73,8 @@ def test_another_tracer_is_turned_down(study, tmp_path):
                 "FDG -- fluorodeoxyglucose",
                 "Fluorodeoxyglucose F^18^",
                 "[18F]FDG",
+                "2-[18F]fluoro-2-deoxy-D-glucose",
+                "F-18-Fluoro-2-Deoxyglucose",
                 "Fludeoxyglucose",
                 "Fluordesoxyglucose",
                 "2-deoxy-2-[18F]fluoro-D-glucose",
