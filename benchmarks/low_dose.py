@@ -63,7 +63,7 @@ def time_command(study: Study) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_image_study(Path(folder, "in"), volumes, identity)
         for run in ("first", "later"):
-            command = [Path(sys.executable).with_name("sparsepet-clinical"), "process", "in", "--out", run]
+            command = [str(Path(sys.executable).with_name("sparsepet-clinical")), "process", "in", "--out", run]
             start = time.perf_counter()
             child = subprocess.Popen(
                 command,
