@@ -14,6 +14,10 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+
+from benchmarks.plain_msr import PlainCoder, spams_weights
+from sparsepet_clinical import api
+from sparsepet_clinical.demo.image_series import write_image_study
 from sparsepet_lowdose.coding import n_threads
 from sparsepet_lowdose.elastic_net import LANES, solve
 from sparsepet_lowdose.model import LowDoseModel
@@ -22,10 +26,6 @@ from sparsepet_lowdose.restore import Aligned, align, on_pet_grid, predict_defau
 from sparsepet_lowdose.settings import RunSettings, SimulateSettings
 from sparsepet_lowdose.simulated_subject import SimulatedSubject
 from sparsepet_lowdose.study import Study
-
-from benchmarks.plain_msr import PlainCoder, spams_weights
-from sparsepet_clinical import api
-from sparsepet_clinical.demo.image_series import write_image_study
 
 N_SAMPLED = 500
 

@@ -13,7 +13,6 @@ from .imaging.nifti import write_nifti as write_nifti
 from .imaging.registration import coarsened as coarsened
 from .imaging.registration import displacement_mm as displacement_mm
 from .imaging.registration import register as register
-from .imaging.resample import FWHM_PER_SIGMA as FWHM_PER_SIGMA
 from .imaging.resample import block_means as block_means
 from .imaging.resample import bounding_box as bounding_box
 from .imaging.resample import cropped as cropped
@@ -23,6 +22,7 @@ from .imaging.resample import positions_mm as positions_mm
 from .imaging.resample import resample as resample
 from .imaging.resample import smoothed as smoothed
 from .imaging.resample import subdivided as subdivided
+from .imaging.volume import FWHM_PER_SIGMA as FWHM_PER_SIGMA
 from .imaging.volume import Units as Units
 from .imaging.volume import Volume as Volume
 from .models.export import export_onnx as export_onnx

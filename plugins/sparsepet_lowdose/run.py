@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sparsepet_clinical.api import Volume
-from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result
+from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result, SeriesHeader
 from sparsepet_lowdose.figures import before_and_after
 from sparsepet_lowdose.metrics import metrics
 from sparsepet_lowdose.model import LowDoseModel
@@ -15,7 +15,7 @@ from sparsepet_lowdose.study import MR_CHANNELS, Study
 
 def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
     model = LowDoseModel(settings.model_folder)
-    warnings = _check_tracer(inputs["pet"].header.tracer, model.properties.tracer)
+    warnings = _check_tracer(inputs["pet"].header, model.properties.tracer)
     volumes = {role: given.data for role, given in inputs.items() if isinstance(given.data, Volume)}
     # The scanner's own maps come before those fitted here.
     fitted = {kind.value: volume for kind, volume in inputs["dwi"].maps.items()} if "dwi" in inputs else {}
@@ -55,7 +55,10 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     )
 
 
-def _check_tracer(stated: str, trained: str) -> list[str]:
+def _check_tracer(header: SeriesHeader, trained: str) -> list[str]:
+    stated = header.tracer
+    if tracer_key(trained) == "fdg" and header.radionuclide not in ("", "F-18"):
+        raise InputError(f"The PET's radionuclide is {header.radionuclide}, but the model is for {trained}.")
     if not tracer_key(stated):
         return [f"The PET does not name its tracer. The model is for {trained} only."]
     if tracer_key(stated) != tracer_key(trained):

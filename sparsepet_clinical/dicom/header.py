@@ -48,6 +48,8 @@ class SeriesHeader:
     n_expected: int | None = None
     """How many instances make the series complete, where its headers say."""
     tracer: str = ""
+    radionuclide: str = ""
+    """As F-18, where the headers name a known one."""
     learned: bool = False
     """Made by one of our models, and so never an input."""
     made_by: str = ""

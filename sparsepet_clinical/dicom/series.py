@@ -20,6 +20,7 @@ from sparsepet_clinical.dicom.geometry import (
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, declared_volumes
 from sparsepet_clinical.dicom.marks import is_learned, maker_of
+from sparsepet_clinical.dicom.radionuclides import radionuclide_of
 from sparsepet_clinical.dicom.raw_container import ChunkInfo, missing_chunks
 from sparsepet_clinical.dicom.recognise import Overrides, overridden, recognise
 from sparsepet_clinical.dicom.times import acquisition_time, date_and_time
@@ -48,6 +49,7 @@ class SeriesBuilder:
             n_expected=instance.n_expected,
             tracer=tracer.text("Radiopharmaceutical")
             or tracer.item("RadiopharmaceuticalCodeSequence").text("CodeMeaning"),
+            radionuclide=nuclide.name if (nuclide := radionuclide_of(tracer)) else "",
             learned=is_learned(elements),
             made_by=maker_of(elements),
             synthetic=elements.text("SyntheticData") == "YES",

@@ -8,9 +8,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from sparsepet_clinical.imaging.volume import Units, Volume
-
-FWHM_PER_SIGMA = 2.3548200450309493
+from sparsepet_clinical.imaging.volume import FWHM_PER_SIGMA, Units, Volume
 
 _INTERPOLATORS = {"nearest": sitk.sitkNearestNeighbor, "linear": sitk.sitkLinear}
 

@@ -1,10 +1,13 @@
 """A 3D image with its place in the patient and its units."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
+
+FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 
 class Units(StrEnum):

@@ -90,7 +90,7 @@ def _likeliest(geometry: SinogramGeometry, values: Sinogram, readings: Sequence[
     for product, reading in zip(weights, readings, strict=True):
         for array in reading:
             product *= np.broadcast_to(array, geometry.shape)[sample]
-    usable = (weights > 0).all(axis=0)
+    usable = weights.min(axis=0) > 0
 
     log_likelihoods = np.zeros(len(readings))
     log_likelihoods[0] = 10 * counts.sum() / max(np.count_nonzero(counts), 1)

@@ -1,13 +1,10 @@
 """Blurring and resampling of images on a grid, one axis at a time."""
 
-import math
-
 import torch
 from torch import Tensor
 
+from sparsepet_clinical.imaging.volume import FWHM_PER_SIGMA
 from sparsepet_clinical.tomography.grid import ImageGrid
-
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 
 def gaussian_blur(image: Tensor, grid: ImageGrid, fwhm_mm: float, *, self_adjoint: bool = False) -> Tensor:

@@ -1,6 +1,7 @@
 """One made-up subject, which the shipped model never saw, shared by the tests that need a whole brain."""
 
 import pytest
+
 from sparsepet_lowdose.model import LowDoseModel
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default
 from sparsepet_lowdose.settings import RunSettings, SimulateSettings

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sparsepet_lowdose.cohort import read_cohort
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
+from sparsepet_lowdose.cohort import read_cohort
 from tests.support.brains import write_study
 from tests.support.cli import error_of
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from sparsepet_lowdose.consistency import unexplained
 from sparsepet_lowdose.filters import blur
 from sparsepet_lowdose.noise import Noise

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from sparsepet_lowdose.elastic_net import LANES, solve
-from sparsepet_lowdose.smallest import keep_smallest
 
 from benchmarks.plain_msr import spams_weights
+from sparsepet_lowdose.elastic_net import LANES, solve
+from sparsepet_lowdose.smallest import keep_smallest
 
 
 def weights_of(atoms, signal, lambda_1, lambda_2):

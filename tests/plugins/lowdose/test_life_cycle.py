@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pytest
+
 from sparsepet_lowdose import train as training
 from sparsepet_lowdose.model import LowDoseModel
 from sparsepet_lowdose.settings import TrainSettings
-
 from tests.support.cli import error_of, run
 
 

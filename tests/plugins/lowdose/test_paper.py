@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import ndimage
-from sparsepet_lowdose.coding import Coding, predict
-from sparsepet_lowdose.paper import Coder, train_layers
 
 from benchmarks.plain_msr import PlainCoder, spams_weights
+from sparsepet_lowdose.coding import Coding, predict
+from sparsepet_lowdose.paper import Coder, train_layers
 
 SHAPE = (6, 5, 5)
 

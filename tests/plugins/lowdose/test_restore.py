@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import InputError
+from sparsepet_clinical.qa.verdict import judge
 from sparsepet_lowdose.anatomy import align_mr
 from sparsepet_lowdose.brain import find_brain
 from sparsepet_lowdose.lesions import parenchyma, place_spheres, uptake_gain
@@ -11,10 +15,6 @@ from sparsepet_lowdose.metrics import metrics
 from sparsepet_lowdose.paired import Pair
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default
 from sparsepet_lowdose.study import Study
-
-from sparsepet_clinical import api
-from sparsepet_clinical.plugin import InputError
-from sparsepet_clinical.qa.verdict import judge
 
 
 def restored(aligned, model):

@@ -3,12 +3,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
-from sparsepet_lowdose.declaration import PLUGIN
-from sparsepet_lowdose.properties import tracer_key
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import SeriesHeader, SeriesKind
+from sparsepet_lowdose.declaration import PLUGIN
+from sparsepet_lowdose.properties import tracer_key
 from tests.support.brains import SYNTHETIC_DATA, read_xa30, scan_of, write_study
 from tests.support.tools import dciodvfy_errors
 
@@ -57,6 +58,17 @@ def test_a_failed_registration_holds_the_image(study, tmp_path):
     assert outcome.record.verdict == "fail"
     assert outcome.record.details["inputs_used"] == "PET"
     assert not (outcome.folder / "image").exists()
+
+
+def test_another_nuclide_is_turned_down_though_no_tracer_is_named(study, tmp_path):
+    write_study(tmp_path / "in", tracer="", pet=study.low)
+    for path in (tmp_path / "in").rglob("*.dcm"):
+        dataset = pydicom.dcmread(path)
+        code = dataset.RadiopharmaceuticalInformationSequence[0].RadionuclideCodeSequence[0]
+        code.CodeValue, code.CodeMeaning = "40565003", "^11^Carbon"
+        dataset.save_as(path)
+    [outcome] = api.process(tmp_path / "in", tmp_path / "out")
+    assert "radionuclide is C-11, but the model is for FDG" in outcome.error
 
 
 def test_another_tracer_is_turned_down(study, tmp_path):

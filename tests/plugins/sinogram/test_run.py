@@ -3,6 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import Input, Purpose, SeriesHeader, SeriesKind, no_progress
 from sparsepet_sinogram.evaluate import score_scan
 from sparsepet_sinogram.metrics import restoration_metrics
 from sparsepet_sinogram.model import load_restorer
@@ -10,9 +13,6 @@ from sparsepet_sinogram.restore import make_guide, restore
 from sparsepet_sinogram.run import run
 from sparsepet_sinogram.settings import EvaluateSettings, RunSettings, SimulateSettings
 from sparsepet_sinogram.simulate import simulated_scan
-
-from sparsepet_clinical import api
-from sparsepet_clinical.plugin import Input, Purpose, SeriesHeader, SeriesKind, no_progress
 from tests.support.scans import small_geometry, small_scan
 
 CPU = torch.device("cpu")

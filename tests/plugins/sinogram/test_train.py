@@ -3,15 +3,15 @@ import sys
 
 import pytest
 import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import no_progress
 from sparsepet_sinogram import fit
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.examples import poisson_deviance
 from sparsepet_sinogram.export import export
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.train import train
-
-from sparsepet_clinical import api
-from sparsepet_clinical.plugin import no_progress
 from tests.support.cli import run
 from tests.support.scans import small_geometry, small_scan
 
