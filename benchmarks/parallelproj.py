@@ -41,6 +41,5 @@ class Parallelproj:
 
     def as_sinogram(self, lines: NDArray[np.float32]) -> NDArray[np.float32]:
         """(plane, view, bin), averaged over each plane's ring pairs."""
-        starts = np.searchsorted(self._geometry.ring_pairs.plane, np.arange(self._geometry.n_planes))
-        means = np.add.reduceat(lines, starts, axis=2) / self._geometry.pairs_per_plane
+        means = np.add.reduceat(lines, self._geometry.first_pairs, axis=2) / self._geometry.pairs_per_plane
         return np.moveaxis(means, 2, 0).astype(np.float32)

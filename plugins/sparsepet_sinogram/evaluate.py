@@ -26,7 +26,7 @@ Score = tuple[str, str, float]
 def evaluate(inputs: Sequence[Path], out: Path, settings: EvaluateSettings, progress: Progress) -> str:
     check_no_inputs(inputs)
     device = api.choose_device(settings.device)
-    restorer = load_restorer(settings.model, "cpu" if device.type == "cpu" else settings.device)
+    restorer = load_restorer(settings.model, settings.device)
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with api.staged_folder(out) as folder, (folder / "scores.csv").open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)

@@ -36,9 +36,7 @@ def scan_metrics(scan: api.SparseScan, silent_share: float | None) -> list[Metri
             Limits(warn_below=1e6),
         ),
     ]
-    unused = sum(
-        float((counts * (weights == 0)).sum()) for counts, weights in zip(scan.prompts, scan.weights, strict=True)
-    )
+    unused = scan.unused_prompts()
     meaning = "The share of the prompts that lie on lines whose factor is zero, and were left out."
     metrics.append(Metric("unused_prompts", 100 * unused / n_prompts, "%", meaning, Limits(warn_above=1)))
     if silent_share is not None:

@@ -35,7 +35,9 @@ class Restorer:
 
 
 def load_restorer(folder: Path | None, device: Device) -> Restorer:
-    """The model in `folder`, or the shipped one."""
+    """The model in `folder`, or the shipped one. It leaves the CPU only where torch does too."""
+    if api.choose_device(device).type == "cpu":
+        device = "cpu"
     model = api.load_model(model_folder(folder), NAME)
     properties, files = model.manifest.properties, {name: f"{name}.onnx" for name in ARCHITECTURES}
     try:

@@ -26,8 +26,7 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     layout_warnings = []
     if source != "data" and not api.explains_counts(acquisition, layout):
         layout_warnings.append("The counts are more uneven than the layout explains, so more crystals may be missing.")
-    network_device = "cpu" if device.type == "cpu" else settings.device
-    restorer, notes, model_warnings = _restorer(scan, settings.model_copy(update={"device": network_device}))
+    restorer, notes, model_warnings = _restorer(scan, settings)
     details: dict[str, str | float | bool] = {
         "scanner": scan.geometry.scanner.name,
         "layout": layout.name,

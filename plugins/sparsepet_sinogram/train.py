@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sparsepet_clinical import api
-from sparsepet_clinical.plugin import InputError, Progress
+from sparsepet_clinical.plugin import InputError, Progress, no_progress
 from sparsepet_sinogram.cases import Case, recorded_case, simulated_case
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.coverage import Coverage
@@ -82,7 +82,7 @@ def _write_example(
     name: str, case: Case, rng: np.random.Generator, checkpoint: Checkpoint, path: Path, device: torch.device
 ) -> None:
     out = path.parent.parent
-    guide = make_guide(case.scan, device, lambda *_: None)
+    guide = make_guide(case.scan, device, no_progress)
     if name == "guide":
         example = guide_example(case, guide)
     else:

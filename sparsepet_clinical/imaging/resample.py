@@ -24,7 +24,10 @@ def grid_around(centre_mm: ArrayLike, extent_mm: ArrayLike, voxel_mm: ArrayLike)
 
 def with_voxels(volume: Volume, voxel_mm: float) -> Volume:
     """An empty volume with the same axes and centre, and cubic voxels that cover it."""
-    factors = voxel_mm / volume.spacing_mm[::-1]
+    return _with_scaled_voxels(volume, voxel_mm / volume.spacing_mm[::-1])
+
+
+def _with_scaled_voxels(volume: Volume, factors: ArrayLike) -> Volume:
     size = np.array(volume.values.shape[::-1])
     grid = grid_around((size - 1) / 2, size, factors)
     return replace(grid, affine=volume.affine @ grid.affine)
@@ -78,9 +81,7 @@ def averaged(volume: Volume, onto: Volume, n_samples: int = 2) -> Volume:
 
 def subdivided(volume: Volume, n_parts: int) -> Volume:
     """An empty volume whose voxels cut each of `volume`'s in `n_parts` along every axis."""
-    size = np.array(volume.values.shape[::-1])
-    grid = grid_around((size - 1) / 2, size, 1 / n_parts)
-    return replace(grid, affine=volume.affine @ grid.affine)
+    return _with_scaled_voxels(volume, 1 / n_parts)
 
 
 def block_means(values: NDArray[np.float32], n_parts: int) -> NDArray[np.float32]:

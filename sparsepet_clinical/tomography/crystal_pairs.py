@@ -55,7 +55,7 @@ def fan_sums(geometry: SinogramGeometry, sinogram: NDArray[np.generic]) -> NDArr
     """
     n_crystals, window, pairs = geometry.scanner.n_crystals, ring_window(geometry), geometry.ring_pairs
     n_groups = geometry.scanner.n_rings - window + 1
-    starts = np.searchsorted(pairs.plane, np.arange(geometry.n_planes))
+    starts = geometry.first_pairs
     sums = np.zeros((n_groups, n_crystals))
     for rings, crystals in zip((pairs.first, pairs.second), geometry.crystal_pairs(), strict=True):
         lowest = np.minimum.reduceat(rings, starts)

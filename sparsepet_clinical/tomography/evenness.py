@@ -25,15 +25,13 @@ def counts_are_even(scan: Acquisition, layout: Layout) -> bool:
     weights = layout.measured_fraction(geometry)
     if sum_where_zero(scan.prompts, weights):
         return False
-    if (
-        geometry.scanner.virtual_crystals
-        and not fan_sums(geometry, scan.prompts)[:, :: geometry.scanner.block[1]].any()
-    ):
+    counts = fan_sums(geometry, scan.prompts)
+    if geometry.scanner.virtual_crystals and not counts[:, :: geometry.scanner.block[1]].any():
         weights *= Layout("real", geometry.scanner.real_crystals).measured_fraction(geometry)
     if scan.factors is not None:
         # Factors that are zero on missing lines hold the fraction themselves.
         weights = weights * scan.factors if sum_where_zero(scan.factors, weights) or weights.min() > 0 else scan.factors
-    counts, exposure = fan_sums(geometry, scan.prompts), fan_sums(geometry, weights)
+    exposure = fan_sums(geometry, weights)
     limit = _MAX_SCATTER[scan.factors is not None]
     return _even_around(counts, exposure, geometry.mashing, limit) and _even_along(
         counts, exposure, ring_window(geometry)

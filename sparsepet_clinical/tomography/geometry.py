@@ -122,6 +122,11 @@ class SinogramGeometry:
         return RingPairs(planes[order], first[order], second[order])
 
     @cached_property
+    def first_pairs(self) -> NDArray[np.intp]:
+        """For each plane, where its entries begin in `ring_pairs`."""
+        return np.searchsorted(self.ring_pairs.plane, np.arange(self.n_planes))
+
+    @cached_property
     def pairs_per_plane(self) -> NDArray[np.float32]:
         return np.bincount(self.ring_pairs.plane).astype(np.float32)
 

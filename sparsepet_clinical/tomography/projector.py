@@ -91,7 +91,7 @@ class Projector:
 
         axial = axial_matrix(geometry, grid, self._n_steps)
         # Planes that share a first ring read nearly the same rows, so in this order the rows stay in the cache.
-        starts = np.searchsorted(pairs.plane, np.arange(geometry.n_planes))
+        starts = geometry.first_pairs
         order = np.lexsort((pairs.second[starts], pairs.first[starts]))
         self._axial = _SparseMatrix(axial[order], self.device)
         self._plane_rows = torch.from_numpy(np.argsort(order)).to(self.device)

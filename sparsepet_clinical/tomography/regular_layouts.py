@@ -65,7 +65,7 @@ def _crystals_of(geometry: SinogramGeometry, bins: NDArray[np.intp]) -> NDArray[
     """(end, pair, bin): flat indices into (ring, crystal). A bin with few pairs repeats them."""
     planes, views, steps = np.unravel_index(bins, geometry.shape)
     pairs, n_pairs = geometry.ring_pairs, geometry.pairs_per_plane.astype(int)
-    ring_pair = np.searchsorted(pairs.plane, planes) + np.arange(n_pairs.max())[:, None, None] % n_pairs[planes]
+    ring_pair = geometry.first_pairs[planes] + np.arange(n_pairs.max())[:, None, None] % n_pairs[planes]
     unmashed = views * geometry.mashing + np.arange(geometry.mashing)[:, None]
     ends = zip((pairs.first, pairs.second), geometry.crystal_pairs(), strict=True)
     flat = [rings[ring_pair] * geometry.scanner.n_crystals + crystals[unmashed, steps] for rings, crystals in ends]

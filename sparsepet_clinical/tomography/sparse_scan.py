@@ -26,6 +26,10 @@ class SparseScan:
     notes: tuple[str, ...] = ()
     """What was put right in the scan's terms."""
 
+    def unused_prompts(self) -> float:
+        """The counts on lines whose weight is zero."""
+        return sum_where_zero(self.prompts, self.weights)
+
     def full_ring_terms(self) -> tuple[Sinogram, Sinogram | None]:
         """The factors and additive term of the full ring, filled in from nearby lines where the scan lacks them."""
         factors, additive = self.full_ring_factors, self.additive
