@@ -13,7 +13,7 @@ def unavailable(reason):
 
 def system_tool(name):
     """A program from the system, never the one of that name that pynetdicom puts in the environment."""
-    return shutil.which(name, path="/usr/local/bin:/usr/bin:/opt/homebrew/bin") or unavailable(f"no {name}")
+    return shutil.which(name, path="/usr/local/bin:/usr/bin:/usr/sbin:/opt/homebrew/bin") or unavailable(f"no {name}")
 
 
 def dciodvfy_errors(path):
