@@ -1,0 +1,75 @@
+"""`restore=interpolate`: the paper's baseline, which fills each plane by Clough-Tocher interpolation of its counts."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import Progress
+from sparsepet_sinogram.clough_tocher import CloughTocher
+
+_STAGE = "Interpolating"
+_PLANES_TOGETHER = 32
+_BINS_TOGETHER = 256
+
+
+def interpolate(
+    scan: api.SparseScan, device: torch.device, progress: Progress, *, as_published: bool = False
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The filled prompts, with the full ring's factors and additive term.
+
+    A partly measured bin is divided by its measured fraction, unless `as_published`: the paper leaves it low.
+    Undershoots below zero are kept, since cutting them off would add counts.
+    """
+    progress(_STAGE, 0, 1)
+    factors, additive = scan.full_ring_terms()
+    filled = np.zeros(scan.geometry.shape, np.float32)
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for plane, weights in enumerate(scan.weights):
+        known = weights > 0
+        np.divide(scan.prompts[plane], 1 if as_published else scan.fraction[plane], out=filled[plane], where=known)
+        if (factors[plane] > 0)[~known].any():
+            alike[np.packbits(known).tobytes()].append(plane)
+
+    def fill(operator: CloughTocher, known: NDArray[np.bool_], planes: list[int]) -> None:
+        values = operator(np.stack([filled[plane][known] for plane in planes], axis=1))
+        for plane, column in zip(planes, values.T, strict=True):
+            filled[plane][~known] = column
+            filled[plane] *= factors[plane] > 0
+
+    empty = []
+    for done, planes in enumerate(alike.values()):
+        progress(_STAGE, done, len(alike))
+        known = scan.weights[planes[0]] > 0
+        if known.any():
+            operator = CloughTocher.between(np.argwhere(known).astype(float), np.argwhere(~known).astype(float))
+            batches = [planes[each] for each in api.bands(len(planes), _PLANES_TOGETHER)]
+            api.parallel_map(partial(fill, operator, known), batches)
+        else:
+            empty = planes
+    if empty:
+        _fill_planes(filled, empty, scan)
+        for plane in empty:
+            filled[plane] *= factors[plane] > 0
+    return (
+        torch.as_tensor(filled, device=device),
+        torch.as_tensor(factors, device=device),
+        None if additive is None else torch.as_tensor(additive, device=device),
+    )
+
+
+def _fill_planes(sinogram: NDArray[np.float32], empty: list[int], scan: api.SparseScan) -> None:
+    """Interpolate planes that have no measured bin from the others, over their (first ring, second ring)."""
+    pairs, n_pairs = scan.geometry.ring_pairs, scan.geometry.pairs_per_plane[:, None]
+    rings = np.stack([np.bincount(pairs.plane, each) for each in (pairs.first, pairs.second)], axis=1) / n_pairs
+    known = np.flatnonzero([plane.any() for plane in scan.weights])
+    operator, lines = CloughTocher.between(rings[known], rings[empty]), sinogram.reshape(len(sinogram), -1)
+
+    def fill(bins: slice) -> None:
+        lines[empty, bins] = operator(lines[known, bins] / n_pairs[known]) * n_pairs[empty]
+
+    api.parallel_map(fill, api.bands(lines.shape[1], _BINS_TOGETHER))
