@@ -8,10 +8,11 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from sparsepet_clinical import api
-from sparsepet_clinical.plugin import InputError
+from sparsepet_clinical.plugin import InputError, Progress
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.declaration import NAME, model_folder
 from sparsepet_sinogram.network import ARCHITECTURES
+from sparsepet_sinogram.restore import Guide, restore
 from sparsepet_sinogram.settings import Device
 
 FEATURES_VERSION = 1
@@ -32,6 +33,14 @@ class Restorer:
     coverage: Coverage
     guide_network: OnnxNetwork
     sinogram_network: OnnxNetwork
+
+    @property
+    def device(self) -> str:
+        return self.sinogram_network.session.device
+
+    def restore(self, scan: api.SparseScan, guide: Guide, progress: Progress) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The restored prompts, with the full ring's factors and additive term."""
+        return restore(scan, guide, self.guide_network, self.sinogram_network, progress)
 
 
 def load_restorer(folder: Path | None, device: Device) -> Restorer:

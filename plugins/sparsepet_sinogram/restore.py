@@ -23,21 +23,28 @@ _PLANES_PER_REPORT = 64
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """The unfiltered image of the measured lines alone, by the scanner's usual protocol, with its sensitivity."""
+    """The unfiltered image of the measured lines alone, by the scanner's usual protocol, with its sensitivity.
+
+    `steady` is the mean of the last iteration's updates, which is less noisy.
+    """
 
     projector: api.Projector
     image: Tensor
     sensitivity: Tensor
+    steady: Tensor
 
     @property
     def features(self) -> Features:
         return guide_features(self.image, self.sensitivity, self.projector.grid)
 
 
-def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress) -> Guide:
+def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress, like: Guide | None = None) -> Guide:
+    """`like` is a guide of the same geometry, which lends its projector."""
     protocol = api.default_protocol(scan.geometry)
-    projector = api.Projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
+    grid = api.image_grid(scan.geometry)
+    projector = like.projector if like else api.Projector(scan.geometry, grid, protocol.subsets, device)
     sensitivities = api.subset_sensitivities(projector, scan.weights)
+    steady = torch.zeros_like(sensitivities[0])
     image = api.osem(
         projector,
         scan.prompts,
@@ -45,11 +52,12 @@ def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress) -
         scan.additive,
         iterations=protocol.iterations,
         sensitivities=sensitivities,
+        steady=steady,
         progress=lambda done, total: progress(MEASURED_STAGE, done, total),
     )
     for each in sensitivities[1:]:
         sensitivities[0] += each
-    return Guide(projector, image, sensitivities[0])
+    return Guide(projector, image, sensitivities[0], steady.contiguous())
 
 
 def _corrected(network: Network, features: Features) -> Tensor:

@@ -1,13 +1,12 @@
 """The settings of each hook."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from sparsepet_clinical.plugin import Settings
 
-ScannerName = Literal["demo", "signa", "mmr", "mmr-span1"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -40,26 +39,37 @@ class RunSettings(Settings):
     """The patient's position, for data that does not state it."""
 
 
-class SimulateSettings(Settings):
-    scanner: ScannerName = "demo"
-    """The scanner and sinogram to simulate."""
+class _ScanSettings(Settings):
+    scanner: str = "demo"
+    """demo, signa, signa-long, mmr, mmr-span1, or a STIR sinogram header that describes any other."""
+    seed: int = Field(0, ge=0)
+    """Seeds the phantoms and the noise."""
+
+
+class SimulateSettings(_ScanSettings):
     layout: str = "full"
     """The crystals that the scanner has."""
     prompts: float | None = Field(None, ge=1, le=1e11)
     """The prompts that a full ring would record; by default 1.2 million for each mm of its length."""
     n_scans: int = Field(1, ge=1, le=10_000)
     """How many scans. More than one go into numbered folders."""
-    seed: int = Field(0, ge=0)
-    """Seeds the phantoms and the noise."""
 
 
 class TrainSettings(Settings):
+    scanner: str | None = None
+    """Simulate this scanner alone, named as for simulate; by default the demo's, the Signa and the mMR."""
+    layout: str | None = None
+    """Train for this layout or crystal-mask file alone; by default for every kind."""
+    start_from: str | None = None
+    """shipped, or a model's folder, to go on from its weights; by default training starts from scratch."""
+    n_scans: int = Field(40, ge=1)
+    """Scans simulated on scanner."""
     demo_scans: int = Field(48, ge=0)
-    """Scans simulated on the demo scanner, when no input is given."""
-    signa_scans: int = Field(8, ge=0)
-    """Scans simulated on the Signa, when no input is given."""
-    mmr_scans: int = Field(5, ge=0)
-    """Scans simulated on the mMR, when no input is given."""
+    """Scans simulated on the demo scanner, when no scanner is named."""
+    signa_scans: int = Field(60, ge=0)
+    """Scans simulated on the Signa, when no scanner is named."""
+    mmr_scans: int = Field(12, ge=0)
+    """Scans simulated on the mMR, when no scanner is named."""
     guide_steps: int = Field(9000, ge=1)
     """Optimiser steps for the network that cleans the guide."""
     sinogram_steps: int = Field(3000, ge=1)
@@ -70,12 +80,49 @@ class TrainSettings(Settings):
     """Where to compute; auto takes CUDA where there is a GPU."""
 
 
-class EvaluateSettings(SimulateSettings):
+def _listed(value: object) -> object:
+    """A list may be given as text with commas, and a single value stands for a list of one."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+Method = Literal[
+    "full-ring", "distorted", "interpolated", "interpolated-as-published", "no-network", "matched-noise", "restored"
+]
+
+
+class EvaluateSettings(_ScanSettings):
     layout: str = "chessboard:1x1"
     """The crystals that the scanner has."""
+    prompts: Annotated[tuple[Annotated[float, Field(ge=1, le=1e11)], ...], BeforeValidator(_listed)] = ()
+    """Count levels, as the prompts that a full ring would record: 3e8,6e7. By default 1.2 million for each mm."""
     n_scans: int = Field(4, ge=1, le=10_000)
-    """How many phantoms are scored."""
+    """How many scans are scored. Those past the inputs' anatomies are of made-up ones."""
+    paired_scans: int | None = Field(None, ge=0)
+    """How many of them are restored again without their lesions, for the contrast kept; by default all."""
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+        "full-ring",
+        "distorted",
+        "interpolated",
+        "no-network",
+        "matched-noise",
+        "restored",
+    )
+    """The methods that are scored, with commas between. interpolated-as-published is one more."""
     model: Path | None = None
     """A model's folder, in place of the shipped one."""
+    models: Annotated[tuple[Path, ...], BeforeValidator(_listed)] = ()
+    """Further models' folders, with commas between. They are scored as model 2, model 3 and so on."""
+    lesions: int = Field(4, ge=0, le=100)
+    """The most lesions in a scan, of each size and contrast."""
+    planes: int = Field(128, ge=1)
+    """The most sinogram planes of a scan that SSIM and MAE are taken on, drawn at random."""
     device: Device = "auto"
     """Where to compute; auto takes CUDA where there is a GPU."""
+
+    @model_validator(mode="after")
+    def _check_methods(self) -> Self:
+        if "matched-noise" in self.methods and "restored" not in self.methods:
+            raise ValueError("matched-noise takes its noise from restored, so methods must list that too")
+        return self

@@ -14,20 +14,33 @@ from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.settings import SimulateSettings
 
 # The first word of every seed, which keeps the phantoms that are shown and scored apart from those trained on.
-TRAINING_STREAM, _UNSEEN_STREAM = 1, 2
+TRAINING_STREAM, UNSEEN_STREAM = 1, 2
 _USUAL_PROMPTS_PER_MM = 1.2e6
 _LESION_DIAMETERS_MM = (10, 13, 17, 22) * 3
+
+
+def geometry_of(scanner: str) -> api.SinogramGeometry:
+    """A built-in scanner's geometry, or that of a sinogram's header, which needs no data."""
+    if geometry := api.GEOMETRIES.get(scanner.strip().lower()):
+        return geometry
+    if not Path(scanner).is_file():
+        raise InputError(f"The scanner {scanner!r} is not a header file, nor one of {', '.join(api.GEOMETRIES)}.")
+    return api.read_geometry(api.read_header(Path(scanner)))
+
+
+def usual_prompts(geometry: api.SinogramGeometry) -> float:
+    return _USUAL_PROMPTS_PER_MM * length_mm(geometry)
 
 
 def simulated_scan(
     settings: SimulateSettings, index: int, device: torch.device | str = "cpu"
 ) -> tuple[api.Phantom, api.Acquisition, api.Acquisition]:
     """A trunk with 4:1 lesions, its noise-free full-ring scan, and its scan by the layout."""
-    geometry = api.GEOMETRIES[settings.scanner]
+    geometry = geometry_of(settings.scanner)
     layout = api.parse_layout(settings.layout, geometry.scanner)
-    rng = np.random.default_rng([_UNSEEN_STREAM, settings.seed, index])
+    rng = np.random.default_rng([UNSEEN_STREAM, settings.seed, index])
     phantom = api.body_phantom(api.fine_grid(geometry), rng, lesion_diameters_mm=_LESION_DIAMETERS_MM)
-    n_prompts = settings.prompts or _USUAL_PROMPTS_PER_MM * length_mm(geometry)
+    n_prompts = settings.prompts or usual_prompts(geometry)
     expected = api.expected_scan(geometry, phantom, n_prompts, rng, device=device)
     return phantom, expected, api.draw_counts(expected, rng, layout)
 

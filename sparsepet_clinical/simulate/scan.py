@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsepet_clinical.simulate.body import Phantom
+from sparsepet_clinical.simulate.phantom import Phantom
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.crystal_pairs import mean_pair_product
 from sparsepet_clinical.tomography.filters import gaussian_blur

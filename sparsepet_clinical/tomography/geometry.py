@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.tomography.scanner import DEMO, MMR, SIGNA, Scanner
+from sparsepet_clinical.tomography.scanner import DEMO, LONG_SIGNA, MMR, SIGNA, Scanner
 
 MAX_BINS = 2_000_000_000
 MAX_RINGS = 1024
@@ -171,6 +171,7 @@ def spanned_segments(span: int, max_ring_difference: int) -> tuple[Segment, ...]
 
 GEOMETRIES = {
     "signa": SinogramGeometry(SIGNA, spanned_segments(2, 44), 224, 357),
+    "signa-long": SinogramGeometry(LONG_SIGNA, spanned_segments(2, 44), 224, 357),
     "mmr": SinogramGeometry(MMR, spanned_segments(11, 60), 252, 344),
     "mmr-span1": SinogramGeometry(MMR, spanned_segments(1, 60), 252, 344),
     "demo": SinogramGeometry(DEMO, spanned_segments(2, 17), 144, 191),

@@ -37,13 +37,15 @@ def osem(
     psf_mm: float = 0.0,
     filter_mm: float = 0.0,
     sensitivities: list[Tensor] | None = None,
+    steady: Tensor | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Tensor:
     """The (z, y, x) image under which `prompts` has the mean `factors * (projection + additive)`.
 
     Bins whose factor is zero are left out, and voxels that no measured line crosses are zero. `psf_mm` is the
     FWHM of the resolution model and `filter_mm` that of the final filter. Reconstructions that share their
-    factors and resolution model may share their `sensitivities`.
+    factors and resolution model may share their `sensitivities`. The mean of the last iteration's updates is added
+    to `steady`: unlike the result, it does not lean on the noise of the last few subsets.
     """
     grid, n_subsets, device = projector.grid, projector.n_subsets, projector.device
     counts, weights = torch.as_tensor(prompts, device=device), torch.as_tensor(factors, device=device)
@@ -71,10 +73,15 @@ def osem(
         gain = numerator[:, rows].div_(sensitivity[:, rows]).nan_to_num_(1, 1, 1)
         image[:, rows].mul_(gain).clamp_(min=floor[:, rows])
 
+    def accumulate(pair: tuple[Tensor, Tensor]) -> None:
+        pair[0].add_(pair[1], alpha=1 / n_subsets)
+
     order = _subset_order(n_subsets) * iterations
     for done, k in enumerate(order, start=1):
         numerator = blur(projector.round_trip(blur(image), k, partial(ratio, slice(k, None, n_subsets))))
         parallel_map(partial(update, numerator, sensitivities[k]), row_bands, device)
+        if steady is not None and done > len(order) - n_subsets:
+            parallel_map(accumulate, [(steady[:, rows], image[:, rows]) for rows in row_bands], device)
         progress(done, len(order))
     return gaussian_blur(image, grid, filter_mm).contiguous()
 

@@ -4,7 +4,7 @@ Axes and numbering are STIR's. Seen from the bed, x points right, y down and z o
 origin at the scanner's centre. Ring 0 is the deepest; crystal 0 is at the top and numbers rise clockwise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,7 @@ SIGNA = Scanner(
     block=(9, 4),
     protocol=Protocol(subsets=28, iterations=2, filter_mm=5.0, matrix=192, pixel_mm=3.125),
 )
+LONG_SIGNA = replace(SIGNA, name="SparsePET double Signa", n_rings=2 * SIGNA.n_rings)
 MMR = Scanner(
     name="Siemens mMR",
     n_rings=64,
@@ -93,7 +94,7 @@ DEMO = Scanner(
     protocol=Protocol(subsets=18, iterations=3, filter_mm=6.0, matrix=128, pixel_mm=3.75),
 )
 _PRT_1 = Scanner(name="PRT-1", n_rings=16, n_crystals=384, inner_radius_mm=380.0, ring_pitch_mm=6.75, arc_bin_mm=3.1088)
-_BY_NAME = {scanner.name.lower(): scanner for scanner in (SIGNA, MMR, DEMO, _PRT_1)} | {
+_BY_NAME = {scanner.name.lower(): scanner for scanner in (SIGNA, LONG_SIGNA, MMR, DEMO, _PRT_1)} | {
     "signa pet/mr": SIGNA,
     "mmr": MMR,
     "2008": MMR,

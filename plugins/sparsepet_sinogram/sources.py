@@ -1,0 +1,75 @@
+"""What a training run learns from: the user's full-ring scans, or scans simulated from anatomy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import InputError
+from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy, find_anatomies
+from sparsepet_sinogram.cases import Case, count_level, recorded_case, simulated_case, training_layout
+from sparsepet_sinogram.settings import TrainSettings
+from sparsepet_sinogram.simulate import geometry_of
+
+_MIN_RECORDED_CASES = 10
+
+CaseMaker = Callable[[np.random.Generator], Case]
+
+
+@dataclass(frozen=True)
+class Sources:
+    scans: Sequence[Path]
+    anatomies: Sequence[Anatomy]
+    settings: TrainSettings
+
+    @classmethod
+    def find(cls, inputs: Sequence[Path], settings: TrainSettings) -> Self:
+        is_raw = [bool(api.find_raw_sets(filter(Path.is_file, [path, *path.rglob("*")]))) for path in inputs]
+        scans = [scan for path, raw in zip(inputs, is_raw, strict=True) if raw for scan in api.find_scans(path)]
+        anatomies = find_anatomies([path for path, raw in zip(inputs, is_raw, strict=True) if not raw])
+        if scans and (anatomies or settings.scanner):
+            raise InputError("Train either on full-ring scans, or on a simulated scanner and anatomy, but not on both.")
+        sources = cls(scans, anatomies, settings)
+        if not sources.cases(torch.device("cpu")):
+            raise InputError("There is nothing to train on: give full-ring scans, or ask for simulated ones.")
+        return sources
+
+    def cases(self, device: torch.device, *, divisor: int = 1, narrow: bool = False) -> list[CaseMaker]:
+        """One in `divisor` of the cases, spread over the scanners, layouts and counts."""
+        settings, scans = self.settings, self.scans
+        if scans:
+            return [
+                partial(recorded_case, scans[index % len(scans)], settings.layout, index, device=device)
+                for index in range(max(len(scans), -(-_MIN_RECORDED_CASES // divisor)))
+            ]
+        numbers = {"demo": settings.demo_scans, "signa": settings.signa_scans, "mmr": settings.mmr_scans}
+        if settings.scanner:
+            numbers = {settings.scanner: settings.n_scans}
+        return [
+            partial(self._simulated, geometry, index, n_cases, device, narrow)
+            for name, n_scans in numbers.items()
+            for geometry, n_cases in [(geometry_of(name), -(-n_scans // divisor))]
+            for index in range(n_cases)
+        ]
+
+    def _simulated(
+        self,
+        geometry: api.SinogramGeometry,
+        index: int,
+        n_cases: int,
+        device: torch.device,
+        narrow: bool,
+        rng: np.random.Generator,
+    ) -> Case:
+        """The kinds of anatomy take turns, so that each counts alike however many of it there are."""
+        everyone = [*self.anatomies, *PROCEDURAL]
+        kinds = list(dict.fromkeys(anatomy.kind for anatomy in everyone))
+        candidates = [anatomy for anatomy in everyone if anatomy.kind == kinds[index % len(kinds)]]
+        anatomy = candidates[rng.integers(len(candidates))]
+        layout = training_layout(self.settings.layout, index, geometry.scanner, rng)
+        return simulated_case(geometry, anatomy, layout, count_level(index, n_cases), rng, device, narrow=narrow)
