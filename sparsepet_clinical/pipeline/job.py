@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,15 @@ from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.digest import dataset_sha256, series_sha256, tree_sha256
 from sparsepet_clinical.plugin.contract import Plugin, Settings
+from sparsepet_clinical.qa.limits import SiteLimits
+
+
+@dataclass(frozen=True)
+class Yardsticks:
+    """What a study measures the result with: a true reference, and masks by the name of their region."""
+
+    reference: SeriesHeader | Path | None = None
+    regions: Mapping[str, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +35,20 @@ class Job:
     """What matching had to leave out."""
     code_sha256: str
     """Covers the versions of the software and the plugin, and the files that the settings name."""
+    limits: SiteLimits = field(default_factory=dict)
+    replaces: str = ""
+    """The UID of an earlier job's result series, which this job's series say that they replace."""
+    yardsticks: Yardsticks = Yardsticks()
+    reference_sha256: str = ""
+    region_sha256: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         """Equal keys give equal output. A DICOM input's digest covers the identity that it lends."""
         kinds = {role: header.kind for role, header in self.inputs.items()}
-        return _sha256([self.plugin, self.settings, self.input_sha256, kinds, self.warnings, self.code_sha256])
+        made = [self.plugin, self.settings, self.input_sha256, kinds, self.warnings, self.code_sha256]
+        limits = {name: change.sides for name, change in self.limits.items()}
+        return _sha256([*made, limits, self.replaces, self.reference_sha256, self.region_sha256])
 
     @property
     def name(self) -> str:
@@ -45,8 +62,13 @@ def make_job(
     inputs: Mapping[str, SeriesHeader],
     warnings: tuple[str, ...] = (),
     digest: Callable[[Path], str] = dataset_sha256,
+    *,
+    limits: SiteLimits | None = None,
+    replaces: str = "",
+    yardsticks: Yardsticks | None = None,
 ) -> Job:
     """Hash the inputs. A caller who already knows the DICOM files' digests passes them as `digest`."""
+    yardsticks = yardsticks or Yardsticks()
     return Job(
         plugin=plugin.name,
         settings=settings.model_dump(mode="json"),
@@ -54,7 +76,18 @@ def make_job(
         inputs=dict(inputs),
         input_sha256={role: series_sha256(header, digest) for role, header in inputs.items()},
         warnings=warnings,
+        limits=dict(limits or {}),
+        replaces=replaces,
+        yardsticks=yardsticks,
+        reference_sha256=_reference_sha256(yardsticks.reference, digest),
+        region_sha256={name: tree_sha256(path) for name, path in yardsticks.regions.items()},
     )
+
+
+def _reference_sha256(reference: SeriesHeader | Path | None, digest: Callable[[Path], str]) -> str:
+    if reference is None:
+        return ""
+    return tree_sha256(reference) if isinstance(reference, Path) else series_sha256(reference, digest)
 
 
 def code_sha256(plugin: Plugin, settings: Settings) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.qa.record import RECORD_NAME, QaRecord, read_record
+from sparsepet_clinical.qa.record import RECORD_NAME, QaRecord, SeriesEntry, read_record
 
 _RESULT = "image"
 _HELD = "held"
@@ -37,16 +37,20 @@ def is_earlier_output(header: SeriesHeader, given: Iterable[Path], out: Path) ->
 def read_finished(job_folder: Path) -> QaRecord:
     """The record of a job whose series are all still there."""
     record = read_record(job_folder)
-    for image in record.images:
-        if not any((job_folder / image.folder).glob("*.dcm")):
-            raise InputError(f"{job_folder} has lost {image.folder}/. Move the folder away to run the job again.")
+    for series in record.series:
+        if not series_files(job_folder, series):
+            raise InputError(f"{job_folder} has lost {series.folder}/. Move the folder away to run the job again.")
     return record
+
+
+def series_files(job_folder: Path, series: SeriesEntry) -> list[Path]:
+    return sorted((job_folder / series.folder).glob("*.dcm"))
 
 
 def deliverable_files(job_folder: Path) -> list[Path]:
     """The DICOM files that the gate lets out."""
-    folders = (job_folder / image.folder for image in read_finished(job_folder).images if not image.held)
-    return [path for folder in folders for path in sorted(folder.glob("*.dcm"))]
+    passed = (series for series in read_finished(job_folder).series if not series.held)
+    return [path for series in passed for path in series_files(job_folder, series)]
 
 
 def _series_folder(header: SeriesHeader) -> Path | None:

@@ -12,7 +12,7 @@ from sparsepet_clinical.pipeline.job import Job
 from sparsepet_clinical.pipeline.layout import folder_name
 from sparsepet_clinical.plugin.contract import Plugin, Progress
 from sparsepet_clinical.plugin.result import Purpose, Result
-from sparsepet_clinical.qa.record import ImageEntry, InputEntry, MetricEntry, ModelEntry, QaRecord, write_record
+from sparsepet_clinical.qa.record import ImageEntry, InputEntry, ModelEntry, QaRecord, write_record
 from sparsepet_clinical.qa.report import write_report
 from sparsepet_clinical.qa.verdict import Verdict
 
@@ -21,7 +21,8 @@ def publish(
     job: Job, plugin: Plugin, result: Result, source: SeriesHeader | RawSource, folder: Path, progress: Progress
 ) -> QaRecord:
     """Fill the empty `folder`. `source` lends the series their identity."""
-    verdict, reasons = gate(result, job.warnings)
+    judgement = gate(result, job.warnings, job.limits, plugin.metric_names)
+    verdict, reasons = judgement.verdict, judgement.reasons
     model = result.model and ModelEntry(
         name=result.model.manifest.name,
         sha256=result.model.sha256,
@@ -74,7 +75,7 @@ def publish(
         settings=job.settings,
         model=model,
         details=dict(result.details),
-        metrics=tuple(map(MetricEntry.of, result.metrics)),
+        metrics=judgement.metrics,
         notes=result.notes,
         images=tuple(images),
     )

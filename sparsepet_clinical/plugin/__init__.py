@@ -14,6 +14,7 @@ from sparsepet_clinical.plugin.contract import (
 )
 from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
 from sparsepet_clinical.qa.metric import Limits, Metric
+from sparsepet_clinical.qa.significance_map import Significance
 
 __all__ = [
     "CONTRACT_VERSION",
@@ -32,5 +33,6 @@ __all__ = [
     "SeriesHeader",
     "SeriesKind",
     "Settings",
+    "Significance",
     "no_progress",
 ]

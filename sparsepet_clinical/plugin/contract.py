@@ -85,6 +85,8 @@ class Plugin:
     run: Hook
     depends_on: Callable[[Any], Sequence[Path]] = lambda settings: ()
     """Given `run`'s settings, the files and folders (the model, a mask) whose contents join a job's key."""
+    metric_names: tuple[str, ...] = ()
+    """Every metric that `run` may return. With them, a misspelt limit is refused before any job runs."""
     simulate: Hook | None = None
     train: Hook | None = None
     export_onnx: Hook | None = None

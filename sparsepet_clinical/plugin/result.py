@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.qa.metric import Metric
+from sparsepet_clinical.qa.significance_map import Significance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from PIL.Image import Image as Bitmap
 
     from sparsepet_clinical.models.manifest import Model
     from sparsepet_clinical.tomography.acquisition import Acquisition
@@ -58,7 +60,9 @@ class Result:
 
     images: tuple[Image, ...]
     metrics: tuple[Metric, ...] = ()
-    figures: Mapping[str, "Figure"] = field(default_factory=dict)
+    figures: Mapping[str, "Figure | Bitmap"] = field(default_factory=dict)
+    """By title."""
+    significance: Significance | None = None
     model: "Model | None" = None
     """The model that ran, if one did."""
     details: Mapping[str, str | float | bool] = field(default_factory=dict)

@@ -48,7 +48,7 @@ def write_report(
 
 def _png(figure: "Figure") -> bytes:
     buffer = BytesIO()
-    figure.savefig(buffer, format="png")
+    (figure.save if hasattr(figure, "save") else figure.savefig)(buffer, format="png")
     return buffer.getvalue()
 
 
@@ -59,3 +59,7 @@ def _data_url(png: bytes) -> str:
 def _limits_text(limits: Limits) -> str:
     stated = (f"{name.replace('_', ' ')} {value:g}" for name, value in asdict(limits).items() if value is not None)
     return ", ".join(stated)
+
+
+def with_new_status(page: str, record: QaRecord) -> str:
+    return page

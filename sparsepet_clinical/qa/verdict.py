@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import astuple
 from enum import StrEnum
 
 from sparsepet_clinical.qa.metric import Metric
@@ -20,6 +21,8 @@ def judge(metric: Metric) -> tuple[Verdict, str | None]:
     if not math.isfinite(metric.value):
         return Verdict.FAIL, f"{metric.name} could not be measured."
     limits = metric.limits
+    if any(limit is not None and math.isnan(limit) for limit in astuple(limits)):
+        return Verdict.FAIL, f"A limit of {metric.name} is not a number."
     found = f"{metric.name} is {metric.value:.4g} {metric.unit}".rstrip()
     for verdict, low, high in (
         (Verdict.FAIL, limits.fail_below, limits.fail_above),

@@ -18,8 +18,8 @@ LIMITS = Limits(fail_below=1, warn_below=2, warn_above=3, fail_above=4)
     [(0.9, "fail"), (1, "warn"), (2, "pass"), (3, "pass"), (3.1, "warn"), (4.1, "fail"), (np.nan, "fail")],
 )
 def test_limits(value, verdict):
-    found, reasons = gate(Result(images=(IMAGE,), metrics=(Metric("m", value, "%", "", LIMITS),)), ())
-    assert (found, len(reasons)) == (verdict, verdict != "pass")
+    found = gate(Result(images=(IMAGE,), metrics=(Metric("m", value, "%", "", LIMITS),)), (), {})
+    assert (found.verdict, len(found.reasons)) == (verdict, verdict != "pass")
 
 
 def test_warnings_make_the_verdict_warn_and_follow_the_failures():
