@@ -1,86 +1,52 @@
-"""`evaluate sparse-sinogram`: scores on unseen phantoms, against the reconstruction of noise-free full-ring data."""
+"""`evaluate sparse-sinogram`: every method scored on simulated scans of anatomy that training never saw."""
 
-import csv
-from collections import defaultdict
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor
+from sparsepet_clinical.plugin import Progress
+from sparsepet_sinogram.anatomy import PROCEDURAL, find_anatomies
+from sparsepet_sinogram.evaluation.level import Level
+from sparsepet_sinogram.evaluation.methods import RESTORED
+from sparsepet_sinogram.evaluation.record import Plan, Record
+from sparsepet_sinogram.evaluation.scoring import Scorer
+from sparsepet_sinogram.evaluation.summary import SUMMARY_NAME, printed, write_summary
+from sparsepet_sinogram.model import load_restorer
+from sparsepet_sinogram.settings import EvaluateSettings
+from sparsepet_sinogram.simulate import usual_prompts
 
-from sparsepet_clinical import api
-from sparsepet_clinical.plugin import Progress, no_progress
-from sparsepet_sinogram.model import Restorer, load_restorer
-from sparsepet_sinogram.reconstruction import Reconstruction
-from sparsepet_sinogram.restore import make_guide, restore
-from sparsepet_sinogram.settings import EvaluateSettings, RunSettings
-from sparsepet_sinogram.simulate import check_no_inputs, simulated_scan
-
-_BODY_MU_PER_MM = 0.002
-
-Score = tuple[str, str, float]
-"""A method, a measure and its value."""
+# A rerun may change these. Models are compared by their digests.
+_FREE_SETTINGS = {"n_scans", "prompts", "paired_scans", "device", "model", "models"}
 
 
 def evaluate(inputs: Sequence[Path], out: Path, settings: EvaluateSettings, progress: Progress) -> str:
-    check_no_inputs(inputs)
-    device = api.choose_device(settings.device)
-    restorer = load_restorer(settings.model, settings.device)
-    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    with api.staged_folder(out) as folder, (folder / "scores.csv").open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["scan", "method", "measure", "value"])
-        for index in range(settings.n_scans):
-            progress("Scoring phantoms", index, settings.n_scans)
-            for method, measure, value in score_scan(settings, index, restorer, device):
-                table.writerow([index + 1, method, measure, f"{value:.5f}"])
-                values[measure][method].append(value)
-    lines = [f"{'':<14}" + "".join(f"{method:>12}" for method in values["NRMSE"])]
-    lines += [
-        f"{name:<14}" + "".join(f"{np.mean(each):>12.3f}" for each in row.values()) for name, row in values.items()
-    ]
-    return "\n".join(
-        [*lines, f"Means over {settings.n_scans} simulated scan(s); each score is in {out / 'scores.csv'}"]
-    )
+    folders = {RESTORED: settings.model} if RESTORED in settings.methods else {}
+    folders |= {f"model {number}": folder for number, folder in enumerate(settings.models, start=2)}
+    scorer = Scorer(settings, {name: load_restorer(folder, settings.device) for name, folder in folders.items()})
+    progress("Reading the anatomy", 0, 1)
+    found = find_anatomies(inputs)
+    Plan(
+        settings=settings.model_dump(mode="json", exclude=_FREE_SETTINGS),
+        models={name: restorer.model.sha256 for name, restorer in scorer.restorers.items()},
+        inputs_sha256=hashlib.sha256(repr([path.resolve() for path in inputs]).encode()).hexdigest(),
+    ).open(out)
 
-
-def score_scan(settings: EvaluateSettings, index: int, restorer: Restorer, device: torch.device) -> list[Score]:
-    """NRMSE and bias in the body, and each lesion's mean uptake over the reference's."""
-    phantom, expected, sparse = simulated_scan(settings, index, device)
-    assert sparse.layout is not None
-    assert expected.factors is not None
-    scan = api.resolve_scan(sparse, sparse.layout)
-    usual, guide = Reconstruction.of(scan.geometry, RunSettings()), make_guide(scan, device, no_progress)
-    sensitivities = api.subset_sensitivities(guide.projector, expected.factors)
-
-    def full_ring_image(prompts: np.ndarray | Tensor) -> Tensor:
-        assert expected.factors is not None
-        return api.osem(
-            guide.projector,
-            prompts,
-            expected.factors,
-            expected.additive,
-            iterations=usual.iterations,
-            filter_mm=usual.filter_mm,
-            sensitivities=sensitivities,
-        ).cpu()
-
-    reference = full_ring_image(expected.prompts)
-    images = {
-        "full ring": full_ring_image(api.draw_counts(expected, np.random.default_rng([settings.seed, index])).prompts),
-        "no network": api.gaussian_blur(guide.image, usual.grid, usual.filter_mm).cpu(),
-        "restored": full_ring_image(
-            restore(scan, guide, restorer.guide_network, restorer.sinogram_network, no_progress)[0]
-        ),
-    }
-    body = api.regridded(torch.from_numpy(phantom.mu_per_mm), phantom.grid, usual.grid) > _BODY_MU_PER_MM
-    scores = []
-    for method, image in images.items():
-        scores.append((method, "NRMSE", float((image - reference)[body].norm() / reference[body].norm())))
-        scores.append((method, "bias", float(image[body].sum() / reference[body].sum() - 1)))
-        for lesion in phantom.lesions:
-            box, inside = api.ellipsoid(usual.grid, lesion.centre_mm, [lesion.diameter_mm / 2] * 3)
-            uptake = (image.numpy()[box] * inside).sum() / (reference.numpy()[box] * inside).sum()
-            scores.append((method, f"lesion {lesion.diameter_mm:g} mm", float(uptake)))
-    return scores
+    records: dict[float, list[Record]] = {level: [] for level in settings.prompts or [usual_prompts(scorer.geometry)]}
+    levels = [Level(out, each) for each in records.values()]
+    title = f"sparse-sinogram: {scorer.geometry.scanner.name}, {scorer.layout.name}"
+    for index in range(settings.n_scans):
+        for prompts, finished in records.items():
+            if (record := Record.read(out, index + 1, prompts)) and record.paired >= scorer.is_paired(index):
+                finished.append(record)
+        if lacking := [prompts for prompts, finished in records.items() if len(finished) == index]:
+            anatomy = found[index] if index < len(found) else PROCEDURAL[(index - len(found)) % len(PROCEDURAL)]
+            for record, samples in scorer.score(index, anatomy, lacking, progress):
+                record.write(out, samples)
+                records[record.prompts].append(record)
+            # Often at first and then seldom, so that summing up never outgrows the scoring.
+            if (index + 1) % (index // 20 + 1) == 0:
+                write_summary(levels, title, out, with_plots=False)
+    progress("Plotting", 0, 1)
+    write_summary(levels, title, out, with_plots=True)
+    ending = f"Each score is in {out / 'scores.csv'}. Tests, intervals and plots: {out / SUMMARY_NAME}"
+    return "\n\n".join([*map(printed, levels), ending])

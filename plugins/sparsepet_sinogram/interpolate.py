@@ -1,6 +1,7 @@
 """`restore=interpolate`: the paper's baseline, which fills each plane by Clough-Tocher interpolation of its counts."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,9 +19,14 @@ _BINS_TOGETHER = 256
 
 
 def interpolate(
-    scan: api.SparseScan, device: torch.device, progress: Progress, *, as_published: bool = False
+    scan: api.SparseScan,
+    device: torch.device,
+    progress: Progress,
+    planes: Sequence[int] | None = None,
+    *,
+    as_published: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The filled prompts, with the full ring's factors and additive term.
+    """The filled prompts, with the full ring's factors and additive term. Given `planes`, others may stay unfilled.
 
     A partly measured bin is divided by its measured fraction, unless `as_published`: the paper leaves it low.
     Undershoots below zero are kept, since cutting them off would add counts.
@@ -29,28 +35,30 @@ def interpolate(
     factors, additive = scan.full_ring_terms()
     filled = np.zeros(scan.geometry.shape, np.float32)
     alike: dict[bytes, list[int]] = defaultdict(list)
-    for plane, weights in enumerate(scan.weights):
-        known = weights > 0
+    if planes is None or not all(scan.weights[plane].any() for plane in planes):
+        planes = range(len(filled))
+    for plane in planes:
+        known = scan.weights[plane] > 0
         np.divide(scan.prompts[plane], 1 if as_published else scan.fraction[plane], out=filled[plane], where=known)
         if (factors[plane] > 0)[~known].any():
             alike[np.packbits(known).tobytes()].append(plane)
 
-    def fill(operator: CloughTocher, known: NDArray[np.bool_], planes: list[int]) -> None:
-        values = operator(np.stack([filled[plane][known] for plane in planes], axis=1))
-        for plane, column in zip(planes, values.T, strict=True):
+    def fill(operator: CloughTocher, known: NDArray[np.bool_], group: list[int]) -> None:
+        values = operator(np.stack([filled[plane][known] for plane in group], axis=1))
+        for plane, column in zip(group, values.T, strict=True):
             filled[plane][~known] = column
             filled[plane] *= factors[plane] > 0
 
     empty = []
-    for done, planes in enumerate(alike.values()):
+    for done, group in enumerate(alike.values()):
         progress(_STAGE, done, len(alike))
-        known = scan.weights[planes[0]] > 0
+        known = scan.weights[group[0]] > 0
         if known.any():
             operator = CloughTocher.between(np.argwhere(known).astype(float), np.argwhere(~known).astype(float))
-            batches = [planes[each] for each in api.bands(len(planes), _PLANES_TOGETHER)]
+            batches = [group[each] for each in api.bands(len(group), _PLANES_TOGETHER)]
             api.parallel_map(partial(fill, operator, known), batches)
         else:
-            empty = planes
+            empty = group
     if empty:
         _fill_planes(filled, empty, scan)
         for plane in empty:

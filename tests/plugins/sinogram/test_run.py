@@ -6,7 +6,8 @@ import torch
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, Purpose, SeriesHeader, SeriesKind, no_progress
-from sparsepet_sinogram.evaluate import score_scan
+from sparsepet_sinogram.anatomy import PROCEDURAL
+from sparsepet_sinogram.evaluation.scoring import Scorer
 from sparsepet_sinogram.metrics import restoration_metrics
 from sparsepet_sinogram.model import load_restorer
 from sparsepet_sinogram.restore import make_guide, restore
@@ -67,8 +68,10 @@ def test_factors_that_are_zero_on_missing_lines_give_the_same_image(demo, demo_r
 
 @pytest.mark.parametrize(("layout", "prompts"), [("chessboard:1x1", 1.3e8), ("chessboard:3x4:odd", 2.6e7)])
 def test_the_shipped_model_beats_no_network_on_unseen_phantoms(layout, prompts):
-    scores = score_scan(EvaluateSettings(layout=layout, prompts=prompts, seed=12), 0, load_restorer(None, "cpu"), CPU)
-    score = {(method, measure): value for method, measure, value in scores}
+    settings = EvaluateSettings(layout=layout, seed=12, methods="no-network,restored", paired_scans=0, planes=1)
+    scorer = Scorer(settings, {"restored": load_restorer(None, "cpu")})
+    [(record, _)] = scorer.score(0, PROCEDURAL[0], [prompts], no_progress)
+    score = {(method, name): values[0] for method, each in record.scores.items() for name, values in each.items()}
     assert score["restored", "NRMSE"] < 0.8 * score["no network", "NRMSE"]
     assert abs(score["restored", "bias"]) < 0.01
 
