@@ -31,9 +31,10 @@ from .models.manifest import Model as Model
 from .models.manifest import load_model as load_model
 from .models.manifest import write_manifest as write_manifest
 from .models.session import Session as Session
-from .pipeline.batch import Outcome as Outcome
 from .pipeline.batch import process as process
+from .pipeline.outcome import Outcome as Outcome
 from .pipeline.pack import pack as pack
+from .pipeline.release import release as release
 from .qa.record import QaRecord as QaRecord
 from .qa.scores import nmse as nmse
 from .qa.scores import psnr_db as psnr_db
@@ -77,7 +78,9 @@ from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
 from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout
-from .tomography.dead_crystals import silent_share as silent_share
+from .tomography.dead_crystals import silent_crystals as silent_crystals
+from .tomography.crystal_pairs import fan_sums as fan_sums
+from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.device import choose_device as choose_device
 from .tomography.filters import gaussian_blur as gaussian_blur
 from .tomography.filters import regridded as regridded

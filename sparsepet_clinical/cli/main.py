@@ -15,6 +15,7 @@ from sparsepet_clinical.cli.inspect import inspect
 from sparsepet_clinical.cli.pack import pack
 from sparsepet_clinical.cli.plugins import plugins
 from sparsepet_clinical.cli.process import process
+from sparsepet_clinical.cli.release import release
 from sparsepet_clinical.cli.send import send
 from sparsepet_clinical.cli.serve import serve
 from sparsepet_clinical.cli.sparsify import sparsify
@@ -40,7 +41,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(demo, process, inspect, convert, plugins),
+    *(demo, process, release, inspect, convert, plugins),
     *(init, serve, pack, send),
     *(sparsify, simulate, train, evaluate, export_onnx),
 ):

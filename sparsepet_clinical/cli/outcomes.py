@@ -35,13 +35,18 @@ def print_table(rows: Iterable[Iterable[object]], *headings: str) -> None:
 
 def print_record(folder: Path, record: "QaRecord", *, metrics: bool = False) -> None:
     """The lines under a job's heading: why it did not pass, and where its report is."""
+    from sparsepet_clinical.qa.wording import is_judged, status, value_text
+
     if metrics:
-        print_table(
-            (f"  {m.name}", "not measured" if m.value is None else f"{m.value:.4g} {m.unit}", m.verdict)
-            for m in record.metrics
-        )
+        print_table((f"  {m.name}", value_text(m), m.verdict if is_judged(m) else "") for m in record.metrics)
+    if record.release:
+        print(f"  {status(record)}")
     for reason in record.reasons:
         print(f"  {reason}")
+    for side in ("before", "after"):
+        if scores := getattr(record.reference, side, None):
+            psnr = "infinite" if scores.psnr_db is None else f"{scores.psnr_db:.2f} dB"
+            print(f"  Against the reference, {side}: SSIM {scores.ssim:.4f}, PSNR {psnr}")
     for image in record.images:
         print(f"  {'Held' if image.held else image.purpose.capitalize()}: {folder / image.folder}")
     print(f"  Report: {folder / 'report.html'}", flush=True)

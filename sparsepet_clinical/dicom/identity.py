@@ -9,6 +9,7 @@ from pydicom import Dataset
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.dicom.values import decimal
 
+UNIDENTIFIED = "UNIDENTIFIED"
 _ALWAYS_PRESENT = (
     "PatientName",
     "PatientID",
@@ -83,8 +84,8 @@ def unidentified(key: str) -> Dataset:
     """An identity that says that there is none, and that no PACS will merge with another."""
     study_uid = derived_uid(key, "study")
     source = Dataset()
-    source.PatientName = "UNIDENTIFIED"
-    source.PatientID = f"UNIDENTIFIED-{study_uid[-12:]}"
+    source.PatientName = UNIDENTIFIED
+    source.PatientID = f"{UNIDENTIFIED}-{study_uid[-12:]}"
     source.StudyInstanceUID = study_uid
     source.StudyDescription = "Unidentified raw data"
     return copy_identity(source)

@@ -13,7 +13,7 @@ from sparsepet_clinical.dicom.elements import Private
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.instance import require_elements
 from sparsepet_clinical.dicom.marks import CODING_SCHEME, LEARNED_CODE, SOFTWARE
-from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.uids import derived_uid, series_number
 from sparsepet_clinical.dicom.values import code, line, paragraph
 
 NOTICE = "Research software, not a cleared medical device."
@@ -25,6 +25,7 @@ _SOURCE_PURPOSES = {
     SeriesKind.T1: ("128250", "DCM", "Structural image for image processing"),
 }
 _SOURCE_SERIES = ("121323", "DCM", "Source series for image processing operation")
+_REPLACED = ("REPLACED", CODING_SCHEME, "Series that this one replaces")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,14 @@ class Provenance:
     model: ModelRecord | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    replaces: str = ""
+    """The UID of an earlier result in the same study."""
+
+
+def described(description: str, replaces: str) -> str:
+    """A SeriesDescription. A viewer's list of series shows it beside the number of the one that it replaces."""
+    mark = f" (replaces {series_number(replaces)})" if replaces else ""
+    return line(description, 64 - len(mark)) + mark
 
 
 def add_provenance(dataset: Dataset, label: Label, provenance: Provenance) -> None:
@@ -80,8 +89,11 @@ def add_provenance(dataset: Dataset, label: Label, provenance: Provenance) -> No
     dataset.ContributingEquipmentSequence = [algorithm]
 
     sources = [header for header in provenance.inputs.values() if header.series_uid and header.study_uid]
-    if sources:
-        dataset.RelatedSeriesSequence = [_related(header) for header in sources]
+    related = [_related(h.study_uid, h.series_uid, _SOURCE_PURPOSES.get(h.kind, _SOURCE_SERIES)) for h in sources]
+    if provenance.replaces:
+        related.append(_related(dataset.StudyInstanceUID, provenance.replaces, _REPLACED))
+    if related:
+        dataset.RelatedSeriesSequence = related
     block = dataset.private_block(_RECORD.tag >> 16, _RECORD.creator, create=True)
     block.add_new(_RECORD.tag & 0xFF, _RECORD.vr, _json(_record(label, provenance)))
 
@@ -94,6 +106,8 @@ def read_provenance(path: Path) -> dict[str, Any] | None:
 
 def _summary(label: Label, provenance: Provenance) -> list[str]:
     lines = [NOTICE, *(f"Warning: {warning}" for warning in provenance.warnings)]
+    if provenance.replaces:
+        lines.insert(1, f"Replaces series {provenance.replaces}.")
     lines.append(f"{label.method}, by {provenance.plugin} {provenance.plugin_version} in {SOFTWARE} {__version__}.")
     if (model := provenance.model) and label.learned:
         training = ", trained on simulation" if model.trained_on_simulation else ""
@@ -109,11 +123,11 @@ def _derivation_codes(label: Label) -> list[Dataset]:
     return codes
 
 
-def _related(header: SeriesHeader) -> Dataset:
+def _related(study_uid: str, series_uid: str, purpose: tuple[str, str, str]) -> Dataset:
     item = Dataset()
-    item.StudyInstanceUID = header.study_uid
-    item.SeriesInstanceUID = header.series_uid
-    item.PurposeOfReferenceCodeSequence = [code(*_SOURCE_PURPOSES.get(header.kind, _SOURCE_SERIES))]
+    item.StudyInstanceUID = study_uid
+    item.SeriesInstanceUID = series_uid
+    item.PurposeOfReferenceCodeSequence = [code(*purpose)]
     return item
 
 
@@ -140,6 +154,7 @@ def _record(label: Label, provenance: Provenance) -> dict[str, Any]:
         "model": provenance.model and asdict(provenance.model),
         "details": provenance.details,
         "warnings": provenance.warnings,
+        "replaces": provenance.replaces or None,
     }
 
 

@@ -10,9 +10,9 @@ from sparsepet_clinical.dicom.decay import mean_count_time_s
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.dicom.injection import MAX_HALF_LIVES
 from sparsepet_clinical.dicom.pet_source import Inheritance, RawSource, inherit
-from sparsepet_clinical.dicom.provenance import Label, Provenance, add_provenance
+from sparsepet_clinical.dicom.provenance import Label, Provenance, add_provenance, described
 from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time
-from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.uids import derived_uid, series_number
 from sparsepet_clinical.dicom.values import code, decimal, line
 from sparsepet_clinical.dicom.write_series import WrittenSeries, upright, write_series
 from sparsepet_clinical.imaging.volume import Units, Volume
@@ -48,9 +48,8 @@ def write_pet(
     dataset = inherited.attributes
     dataset.StudyInstanceUID = dataset.StudyInstanceUID or derived_uid(provenance.key, "study")
     dataset.SeriesInstanceUID = derived_uid(provenance.key, "series", label.name)
-    # Above the scanner's own numbers, and different for each image so that viewers keep them apart.
-    dataset.SeriesNumber = 10000 + int(dataset.SeriesInstanceUID[-9:]) % 20000
-    dataset.SeriesDescription = line(label.description)
+    dataset.SeriesNumber = series_number(dataset.SeriesInstanceUID)
+    dataset.SeriesDescription = described(label.description, provenance.replaces)
     dataset.ReconstructionMethod = line(label.method)
     dataset.Units = _UNITS.get(volume.units, "NONE")
     if volume.units is Units.SUV_BW:

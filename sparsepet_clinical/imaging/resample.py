@@ -72,6 +72,15 @@ def resample(
     return Volume(sitk.GetArrayFromImage(image), onto.affine, volume.units)
 
 
+def share_grid(one: Volume, other: Volume) -> bool:
+    return one.values.shape == other.values.shape and np.allclose(one.affine, other.affine, rtol=0, atol=1e-3)
+
+
+def on_grid(volume: Volume, onto: Volume, interpolation: Literal["nearest", "linear"] = "linear") -> Volume:
+    """`resample`, at no cost where the grids are the same."""
+    return volume if share_grid(volume, onto) else resample(volume, onto, interpolation)
+
+
 def averaged(volume: Volume, onto: Volume, n_samples: int = 2) -> Volume:
     """The mean of `volume` in each of `onto`'s voxels, from `n_samples` points along each axis."""
     return Volume(

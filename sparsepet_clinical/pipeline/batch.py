@@ -2,35 +2,39 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from sparsepet_clinical.dicom.recognise import Overrides
-from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.cases import Case, Finder
 from sparsepet_clinical.pipeline.failure import explain
-from sparsepet_clinical.pipeline.gather import gather, series_label, with_damaged_files
 from sparsepet_clinical.pipeline.job import make_job
-from sparsepet_clinical.pipeline.layout import is_earlier_output, is_held_back
-from sparsepet_clinical.pipeline.match import match, objection
+from sparsepet_clinical.pipeline.manifest import read_manifest
+from sparsepet_clinical.pipeline.outcome import Outcome
 from sparsepet_clinical.pipeline.run import run_job
+from sparsepet_clinical.pipeline.site_limits import load_limits
+from sparsepet_clinical.pipeline.table import TABLE_NAME, write_table
 from sparsepet_clinical.plugin.contract import Plugin, Progress, Settings, no_progress
 from sparsepet_clinical.plugin.discovery import discover
 from sparsepet_clinical.plugin.settings import validate_settings
-from sparsepet_clinical.qa.record import QaRecord
+from sparsepet_clinical.qa.limits import SiteLimits
 from sparsepet_clinical.staging import scratch_folder
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one input: either `folder` and `record`, or `error`, its one-line cause."""
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """What `process` was asked for."""
 
-    source: str
-    folder: Path | None = None
-    record: QaRecord | None = None
-    skipped: bool = False
-    error: str | None = None
+    paths: Sequence[Path]
+    out: Path
+    plugin: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    kinds: Overrides | None = None
+    limits: str | Path | Mapping[str, Any] | None = None
+    reference: Path | None = None
+    manifest: Path | None = None
 
 
 def process(
@@ -40,83 +44,86 @@ def process(
     plugin: str | None = None,
     settings: Mapping[str, Any] | None = None,
     kinds: Overrides | None = None,
+    limits: str | Path | Mapping[str, Any] | None = None,
+    reference: str | Path | None = None,
+    manifest: str | Path | None = None,
     progress: Progress = no_progress,
 ) -> list[Outcome]:
     """Run every job that the files, folders and zips make, each into a folder of its own under `out`.
 
-    `kinds` says what the series are whose descriptions fit a pattern, as `--kind` does.
+    The keywords are the command's options. `limits` may also be a mapping by plugin and metric, and with a
+    `manifest` the inputs are empty.
     A job that goes wrong gives an outcome with an error. `InputError` means that there was nothing to run.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
-    return list(process_each(paths, Path(out), plugin, settings or {}, kinds, progress))
+    batch = Batch(
+        paths=[Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs)),
+        out=Path(out),
+        plugin=plugin,
+        settings=settings or {},
+        kinds=kinds,
+        limits=limits,
+        reference=None if reference is None else Path(reference),
+        manifest=None if manifest is None else Path(manifest),
+    )
+    return list(process_each(batch, progress))
 
 
-def process_each(
-    paths: Sequence[Path],
-    out: Path,
-    plugin_name: str | None,
-    values: Mapping[str, Any],
-    kinds: Overrides | None,
-    progress: Progress,
-) -> Iterator[Outcome]:
-    """`process`, giving each outcome as soon as it is known."""
+def process_each(batch: Batch, progress: Progress) -> Iterator[Outcome]:
+    """`process`, giving each outcome as soon as it is known. The table is written after the last."""
+    if bool(batch.paths) == bool(batch.manifest):
+        raise InputError("Give either inputs or a manifest.")
+    if batch.manifest and batch.reference:
+        raise InputError("With a manifest, each case's reference goes in its column `reference`.")
+    if batch.manifest and batch.manifest.resolve() == (batch.out / TABLE_NAME).resolve():
+        raise InputError(f"The batch's table would take the manifest's place. Give it another name than {TABLE_NAME}.")
     installed = discover()
-    plugins = [installed.named(plugin_name)] if plugin_name else list(installed.plugins.values())
-    with scratch_folder(out) as scratch:
-        progress("Reading headers", 0, 1)
-        found = _inputs(paths, out, scratch, kinds)
-        matched = [(plugin, matches) for plugin in plugins if (matches := match(plugin, found.series))]
-        if not matched:
-            raise InputError(_why_no_job(found, plugins, {} if plugin_name else installed.broken))
-        settings = _settings_by_plugin([plugin for plugin, _ in matched], values)
-
-        for unreadable in found.unreadable:
-            yield Outcome(found.origin(unreadable.path), error=unreadable.reason)
-        work = [(plugin, one) for plugin, matches in matched for one in matches]
-        for number, (plugin, one) in enumerate(work, 1):
-            source = series_label(found, one.primary)
-            report = _prefixed(progress, f"[{number}/{len(work)}] " if len(work) > 1 else "")
-            try:
-                if one.blocked:
-                    raise InputError(one.blocked)
-                report("Hashing inputs", 0, 1)
-                finished = run_job(make_job(plugin, settings[plugin.name], one.inputs, one.warnings), out, report)
-            except Exception as error:  # Whatever a plugin raises, the other studies go on.
-                yield Outcome(source, error=explain(error))
-            else:
-                yield Outcome(source, finished.folder, finished.record, finished.skipped)
+    plugins = [installed.named(batch.plugin)] if batch.plugin else list(installed.plugins.values())
+    limits = {} if batch.limits is None else load_limits(batch.limits, installed)
+    rows = read_manifest(batch.manifest) if batch.manifest else []
+    with scratch_folder(batch.out) as scratch:
+        finder = Finder(plugins, {} if batch.plugin else installed.broken, batch.kinds, batch.out, scratch)
+        progress("Reading headers", 0, len(rows) or 1)
+        cases = finder.among(batch.paths, batch.reference) if batch.paths else []
+        for done, row in enumerate(rows, 1):
+            cases += finder.listed(row)
+            progress("Reading headers", done, len(rows))
+        settings = _settings_by_plugin({c.plugin.name: c.plugin for c in cases if c.plugin}.values(), batch.settings)
+        outcomes = []
+        for number, case in enumerate(cases, 1):
+            report = _prefixed(progress, f"[{number}/{len(cases)}] " if len(cases) > 1 else "")
+            outcomes.append(_run(case, settings, limits, batch.out, report))
+            yield outcomes[-1]
+        write_table(outcomes, batch.out, scratch)
 
 
-def _inputs(paths: Sequence[Path], out: Path, scratch: Path, kinds: Overrides | None) -> Found:
-    """A rerun must not take the first run's series for new studies, nor any run make a result of a held one."""
-    found = with_damaged_files(gather(paths, scratch, overrides=kinds))
-    series = tuple(h for h in found.series if not is_earlier_output(h, paths, out) and not is_held_back(h, paths))
-    if found.series and not series:
-        raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
-    return replace(found, series=series)
+def _run(
+    case: Case, settings: Mapping[str, Settings], limits: Mapping[str, SiteLimits], out: Path, progress: Progress
+) -> Outcome:
+    name = case.plugin.name if case.plugin else ""
+    outcome = Outcome(case.source, error=case.error, labels=case.labels, plugin=name)
+    if case.plugin is None or case.inputs is None:
+        return outcome
+    try:
+        progress("Hashing inputs", 0, 1)
+        inputs, warnings = case.inputs.inputs, case.inputs.warnings
+        job = make_job(
+            case.plugin, settings[name], inputs, warnings, limits=limits.get(name), yardsticks=case.yardsticks
+        )
+        finished = run_job(job, out, progress)
+    except Exception as error:  # Whatever a plugin raises, the other studies go on.
+        return replace(outcome, error=explain(error))
+    return replace(outcome, folder=finished.folder, record=finished.record, skipped=finished.skipped)
 
 
-def _settings_by_plugin(plugins: Sequence[Plugin], values: Mapping[str, Any]) -> dict[str, Settings]:
+def _settings_by_plugin(plugins: Iterable[Plugin], values: Mapping[str, Any]) -> dict[str, Settings]:
     """Each plugin takes the keys that it knows. One that none knows is an error."""
-    known = {key for plugin in plugins for key in plugin.run.settings.model_fields}
+    kinds = {plugin.name: plugin.run.settings for plugin in plugins}
+    known = {key for kind in kinds.values() for key in kind.model_fields}
     settings = {}
-    for plugin in plugins:
-        fields = plugin.run.settings.model_fields
-        own = {key: value for key, value in values.items() if key in fields or key not in known}
-        settings[plugin.name] = validate_settings(plugin.run.settings, own, plugin.name)
+    for name, kind in kinds.items():
+        own = {key: value for key, value in values.items() if key in kind.model_fields or key not in known}
+        settings[name] = validate_settings(kind, own, name)
     return settings
-
-
-def _why_no_job(found: Found, plugins: Sequence[Plugin], broken: Mapping[str, str]) -> str:
-    causes = [unreadable.reason for unreadable in found.unreadable[:1]]
-    causes += [f"The plugin {name} cannot be loaded: {reason}." for name, reason in broken.items()]
-    if not found.series:
-        return " ".join(["The input holds no DICOM series and no raw PET data that can be read.", *causes])
-    if len(found.series) > 1:
-        return " ".join([f"No plugin takes any of the {len(found.series)} series; `inspect` says why.", *causes])
-    refusals = [(plugin.name, objection(plugin.roles[0], found.series[0])) for plugin in plugins]
-    causes += [f"{name}: {reason.rstrip('.')}." for name, reason in refusals if reason]
-    return " ".join(["No plugin takes this series.", *causes])
 
 
 def _prefixed(progress: Progress, prefix: str) -> Progress:

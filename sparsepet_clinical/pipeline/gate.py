@@ -52,7 +52,7 @@ def check_limits(plugin: Plugin, limits: SiteLimits) -> None:
     """Refuse a limit on a metric that the plugin lacks. If it lists none, the gate fails each job for it."""
     for name in limits:
         if plugin.metric_names and name not in plugin.metric_names:
-            raise InputError(f"limits.{plugin.name}: {name} is not a metric. {_known(name, plugin.metric_names)}")
+            raise InputError(f"qa.{plugin.name}: {name} is not a metric. {_known(name, plugin.metric_names)}")
 
 
 def _known(name: str, names: Sequence[str]) -> str:

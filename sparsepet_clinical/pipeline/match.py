@@ -81,7 +81,7 @@ def _choose(
     primary, remark = inputs[plugin.roles[0].name], None
     if role.scope is Scope.STUDY:
         joined = [inputs[r.name].patient for r in plugin.roles if r.name in inputs and r.scope is Scope.STUDY]
-        eligible = [h for h in nearby if not any(_conflict(h.patient, patient) for patient in joined)]
+        eligible = [h for h in nearby if not any(conflict(h.patient, patient) for patient in joined)]
         if len(eligible) < len(nearby):
             remark = f"A series for the role {role.name} was left out: its patient's name or birth date differs."
     else:
@@ -98,7 +98,8 @@ def _choose(
     return sound[ranks.index(best)], remark
 
 
-def _conflict(one: Patient, other: Patient) -> bool:
+def conflict(one: Patient, other: Patient) -> bool:
+    """Whether the names or the birth dates that both state differ."""
     names = [patient.name.casefold().rstrip("^= ") for patient in (one, other)]
     return any(a and b and a != b for a, b in (names, (one.birth_date, other.birth_date)))
 

@@ -1,76 +1,68 @@
-"""Writing a result as DICOM series, `qa.json` and `report.html`."""
+"""Writing a result as DICOM series, with the record of its QA."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.header import SeriesHeader
-from sparsepet_clinical.dicom.pet_source import RawSource
 from sparsepet_clinical.dicom.provenance import NOTICE, Label, ModelRecord, Provenance
+from sparsepet_clinical.dicom.scan import describe_series
 from sparsepet_clinical.dicom.write_pet import write_pet
 from sparsepet_clinical.pipeline.gate import gate
 from sparsepet_clinical.pipeline.job import Job
 from sparsepet_clinical.pipeline.layout import folder_name
+from sparsepet_clinical.pipeline.load import source_of
+from sparsepet_clinical.pipeline.reports import images_to_show, report_entries, write_reports
+from sparsepet_clinical.pipeline.yardsticks import Measurer, Measures
 from sparsepet_clinical.plugin.contract import Plugin, Progress
-from sparsepet_clinical.plugin.result import Purpose, Result
-from sparsepet_clinical.qa.record import ImageEntry, InputEntry, ModelEntry, QaRecord, write_record
-from sparsepet_clinical.qa.report import write_report
+from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
+from sparsepet_clinical.qa.record import ImageEntry, InputEntry, ModelEntry, QaRecord
 from sparsepet_clinical.qa.verdict import Verdict
+from sparsepet_clinical.qa.wording import BLIND_SPOTS
 
 
 def publish(
-    job: Job, plugin: Plugin, result: Result, source: SeriesHeader | RawSource, folder: Path, progress: Progress
+    job: Job, plugin: Plugin, result: Result, primary: Input, measurer: Measurer, folder: Path, progress: Progress
 ) -> QaRecord:
-    """Fill the empty `folder`. `source` lends the series their identity."""
+    """Fill the empty `folder`. `primary` lends the series their identity."""
     judgement = gate(result, job.warnings, job.limits, plugin.metric_names)
-    verdict, reasons = judgement.verdict, judgement.reasons
     model = result.model and ModelEntry(
         name=result.model.manifest.name,
         sha256=result.model.sha256,
         trained_on_simulation=result.model.manifest.trained_on_simulation,
     )
+    provenance = Provenance(
+        key=job.key,
+        plugin=plugin.name,
+        plugin_version=plugin.version,
+        inputs=job.inputs,
+        input_sha256=job.input_sha256,
+        settings=job.settings,
+        model=model and ModelRecord(**model.model_dump()),
+        details=result.details,
+        warnings=judgement.reasons,
+        replaces=job.replaces,
+    )
     images = []
     for done, image in enumerate(sorted(result.images, key=lambda image: list(Purpose).index(image.purpose))):
         progress("Writing DICOM", done, len(result.images))
-        is_fallback = image.purpose is Purpose.FALLBACK
-        held = verdict is Verdict.FAIL and not is_fallback
-        name = folder_name(image.name, is_result=image.purpose is Purpose.RESULT, held=held)
-        label = Label(image.name, image.description, image.method, image.learned, image.corrections)
-        provenance = Provenance(
-            key=job.key,
-            plugin=plugin.name,
-            plugin_version=plugin.version,
-            inputs=job.inputs,
-            input_sha256=job.input_sha256,
-            settings=job.settings,
-            model=ModelRecord(**model.model_dump()) if model and not is_fallback else None,
-            details=result.details,
-            warnings=reasons,
-        )
-        (folder / name).mkdir()
-        written = write_pet(folder / name, image.volume, source, label, provenance)
-        images.append(
-            ImageEntry(
-                name=image.name,
-                purpose=image.purpose,
-                description=image.description,
-                method=image.method,
-                learned=image.learned,
-                units=image.volume.units,
-                series_uid=written.series_uid,
-                folder=name,
-                held=held,
-            )
-        )
+        images.append(_write_image(image, judgement.verdict, primary, provenance, folder))
 
+    shown, measures = images_to_show(result, primary), Measures()
+    if measurer.has_work:
+        progress("Measuring", 0, 1)
+        written = describe_series(sorted((folder / images[0].folder).iterdir()))
+        measures = measurer.measure(shown.before and shown.before[1], shown.after[1], written)
     record = QaRecord(
-        verdict=verdict,
-        reasons=reasons,
+        verdict=judgement.verdict,
+        reasons=judgement.reasons,
         key=job.key,
         plugin=plugin.name,
         plugin_version=plugin.version,
         software_version=__version__,
         notice=NOTICE,
-        identified=bool(job.inputs[plugin.roles[0].name].patient.id),
+        blind_spots=BLIND_SPOTS,
+        identified=bool(primary.header.patient.id),
         inputs={role: _input_entry(header, job.input_sha256[role]) for role, header in job.inputs.items()},
         settings=job.settings,
         model=model,
@@ -78,10 +70,33 @@ def publish(
         metrics=judgement.metrics,
         notes=result.notes,
         images=tuple(images),
+        reports=report_entries(job.key),
+        replaces=job.replaces,
+        reference=measures.reference,
+        regions=measures.regions,
     )
-    write_record(record, folder)
-    write_report(record, {image.name: image.volume for image in result.images}, result.figures, folder)
+    progress("Writing reports", 0, 1)
+    write_reports(record, replace(shown, reference=measures.placed_reference), result, folder)
     return record
+
+
+def _write_image(image: Image, verdict: Verdict, primary: Input, provenance: Provenance, folder: Path) -> ImageEntry:
+    is_fallback = image.purpose is Purpose.FALLBACK
+    held = verdict is Verdict.FAIL and not is_fallback
+    name = folder_name(image.name, is_result=image.purpose is Purpose.RESULT, held=held)
+    label = Label(image.name, image.description, image.method, image.learned, image.corrections)
+    own = replace(provenance, model=None) if is_fallback else provenance
+    return ImageEntry(
+        name=image.name,
+        purpose=image.purpose,
+        description=image.description,
+        method=image.method,
+        learned=image.learned,
+        units=image.volume.units,
+        series_uid=write_pet(folder / name, image.volume, source_of(primary), label, own).series_uid,
+        folder=name,
+        held=held,
+    )
 
 
 def _input_entry(header: SeriesHeader, sha256: str) -> InputEntry:
@@ -91,4 +106,5 @@ def _input_entry(header: SeriesHeader, sha256: str) -> InputEntry:
         series_uid=header.series_uid,
         n_files=len(header.files),
         sha256=sha256,
+        acquired=header.acquired,
     )

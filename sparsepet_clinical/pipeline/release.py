@@ -12,11 +12,12 @@ from sparsepet_clinical.qa.report import REPORT_NAME, with_new_status
 from sparsepet_clinical.staging import PARTIAL_PREFIX, scratch_folder, sync
 
 
-def release(folder: Path, reason: str, operator: str) -> QaRecord:
+def release(folder: str | Path, reason: str, operator: str) -> QaRecord:
     """Record the decision, and then move the held series to where those of a passed job lie.
 
     No DICOM file changes. A release that was cut short is finished, and keeps its first reason.
     """
+    folder = Path(folder)
     if not reason.strip():
         raise InputError("A release needs a reason, which is kept with the result.")
     if not (folder / RECORD_NAME).is_file():

@@ -7,8 +7,9 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gate import check_contract
 from sparsepet_clinical.pipeline.job import Job, code_sha256
 from sparsepet_clinical.pipeline.layout import read_finished
-from sparsepet_clinical.pipeline.load import load_input, source_of
+from sparsepet_clinical.pipeline.load import load_input
 from sparsepet_clinical.pipeline.publish import publish
+from sparsepet_clinical.pipeline.yardsticks import Measurer
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.plugin.discovery import find_plugin
 from sparsepet_clinical.plugin.settings import validate_settings
@@ -37,12 +38,12 @@ def run_job(job: Job, out: Path, progress: Progress) -> Finished:
 
     with scratch_folder(out) as scratch:
         inputs = {role: load_input(header, scratch, progress) for role, header in job.inputs.items()}
-        source = source_of(inputs[plugin.roles[0].name])
+        measurer = Measurer(job)
         result = plugin.run(inputs, settings, progress)
         check_contract(plugin.name, result)
         try:
             with staged_folder(folder) as staged:
-                record = publish(job, plugin, result, source, staged, progress)
+                record = publish(job, plugin, result, inputs[plugin.roles[0].name], measurer, staged, progress)
         except (OSError, InputError):
             if not folder.exists():
                 raise

@@ -1,6 +1,6 @@
 """A measured number with the limits that judge it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,10 +11,6 @@ class Limits:
     warn_below: float | None = None
     warn_above: float | None = None
     fail_above: float | None = None
-
-    def __str__(self) -> str:
-        stated = ((name, value) for name, value in asdict(self).items() if value is not None)
-        return ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in stated)
 
 
 @dataclass(frozen=True)

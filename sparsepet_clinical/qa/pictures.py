@@ -1,26 +1,38 @@
 """Three planes and a maximum-intensity projection of a volume, as a radiologist expects to see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from io import BytesIO
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from sparsepet_clinical.imaging.volume import Volume
 
-_SIDE_PX = 256
+SIDE_PX = 256
+_TICK_PX = 7
+_TICK_COLOUR = "#008a7a"
+
+Plane = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Picture:
-    """`left` and `top` are the patient's directions at those edges."""
+class View:
+    """`left` and `top` are the patient's directions at those edges. `axes` run across and down, as L, P and S."""
 
     title: str
     left: str
     top: str
-    png: bytes
+    axes: tuple[int, int]
+
+
+VIEWS = (
+    View("Transaxial", "R", "A", (0, 1)),
+    View("Coronal", "R", "H", (0, 2)),
+    View("Sagittal", "A", "H", (1, 2)),
+    View("MIP", "R", "H", (0, 2)),
+)
 
 
 def centre_of_uptake_mm(volume: Volume) -> NDArray[np.float64]:
@@ -39,28 +51,46 @@ def display_range(volume: Volume) -> tuple[float, float]:
     return low, float(high) if high > low else low + 1
 
 
-def draw_views(volume: Volume, point_mm: NDArray[np.float64], window: tuple[float, float]) -> list[Picture]:
-    """Cuts through the LPS point, along the grid's axes that lie nearest to the patient's."""
-    directions = volume.affine[:3, 2::-1] / volume.spacing_mm
-    order = list(max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum()))
-    flipped = directions[range(3), order] < 0
-    values = np.flip(volume.values.transpose(order), tuple(np.flatnonzero(flipped)))  # Axes L, P, S.
-    last = np.array(values.shape) - 1
-    index = np.clip(np.rint(np.linalg.solve(volume.affine, [*point_mm, 1])[2::-1][order]), 0, last)
-    x, y, z = np.where(flipped, last - index, index).astype(int)
-    width, depth, height = values.shape * volume.spacing_mm[order]
-    px_per_mm = _SIDE_PX / max(width, depth, height)
+class Cuts:
+    """The `VIEWS` of one grid through an LPS point, along the axes that lie nearest to the patient's."""
 
-    def png(plane: NDArray[np.float32], across_mm: float, down_mm: float) -> bytes:
-        grey = 255 * (1 - np.clip((plane - window[0]) / (window[1] - window[0]), 0, 1))
-        size = max(1, round(across_mm * px_per_mm)), max(1, round(down_mm * px_per_mm))
-        buffer = BytesIO()
-        Image.fromarray(np.rint(grey).astype(np.uint8)).resize(size, Image.Resampling.BILINEAR).save(buffer, "PNG")
-        return buffer.getvalue()
+    def __init__(self, grid: Volume, point_mm: NDArray[np.float64]) -> None:
+        directions = grid.affine[:3, 2::-1] / grid.spacing_mm
+        self._order = list(max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum()))
+        # The last axis runs towards the feet, as a picture's rows do.
+        flipped = (directions[range(3), self._order] < 0) ^ [False, False, True]
+        self._flipped = tuple(np.flatnonzero(flipped))
+        shape = np.array(grid.values.shape)[self._order]
+        index = np.clip(np.rint(np.linalg.solve(grid.affine, [*point_mm, 1])[2::-1][self._order]), 0, shape - 1)
+        self._index = np.where(flipped, shape - 1 - index, index).astype(int)
+        extent_mm = shape * grid.spacing_mm[self._order]
+        self._size_px = np.maximum(1, np.rint(extent_mm * SIDE_PX / extent_mm.max())).astype(int)
+        self._point_px = (self._index + 0.5) / shape * self._size_px
 
-    return [
-        Picture("Transaxial", "R", "A", png(values[:, :, z].T, width, depth)),
-        Picture("Coronal", "R", "H", png(values[:, y, ::-1].T, width, height)),
-        Picture("Sagittal", "A", "H", png(values[x, :, ::-1].T, depth, height)),
-        Picture("MIP", "R", "H", png(values.max(axis=1)[:, ::-1].T, width, height)),
-    ]
+    def planes(self, values: NDArray[np.float32]) -> list[Plane]:
+        """Each view at its size in pixels. The projection keeps the value furthest from zero, with its sign."""
+        values = np.flip(values.transpose(self._order), self._flipped)
+        x, y, z = self._index
+        highest, lowest = values.max(axis=1), values.min(axis=1)
+        planes = values[:, :, z], values[:, y], values[x], np.where(-lowest > highest, lowest, highest)
+        return [
+            np.asarray(
+                Image.fromarray(np.ascontiguousarray(plane.T, np.float32)).resize(
+                    tuple(self._size_px[list(view.axes)].tolist()), Image.Resampling.BILINEAR
+                )
+            )
+            for view, plane in zip(VIEWS, planes, strict=True)
+        ]
+
+    def pictures(self, colours: Sequence[NDArray[np.floating]]) -> list[Image.Image]:
+        """The views from their (row, column, RGB) values of 0 to 255, with ticks at the edges that mark the point."""
+        pictures = []
+        for view, values in zip(VIEWS, colours, strict=True):
+            picture = Image.fromarray(np.rint(values).astype(np.uint8))
+            (x, y), (width, height), pen = self._point_px[list(view.axes)], picture.size, ImageDraw.Draw(picture)
+            for start in (0, height - _TICK_PX):
+                pen.line((x, start, x, start + _TICK_PX), _TICK_COLOUR, 2)
+            for start in (0, width - _TICK_PX):
+                pen.line((start, y, start + _TICK_PX, y), _TICK_COLOUR, 2)
+            pictures.append(picture)
+        return pictures

@@ -1,65 +1,59 @@
 """`report.html`: one self-contained page for a job."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import asdict
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from PIL.Image import Image
 
-from sparsepet_clinical.imaging.volume import Volume
-from sparsepet_clinical.qa.metric import Limits
-from sparsepet_clinical.qa.pictures import centre_of_uptake_mm, display_range, draw_views
+from sparsepet_clinical.qa import wording
+from sparsepet_clinical.qa.pictures import VIEWS
 from sparsepet_clinical.qa.record import QaRecord
+from sparsepet_clinical.qa.verdict import quantity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from sparsepet_clinical.qa.panels import Panels
+
 REPORT_NAME = "report.html"
+_STATUS = re.compile(r'<p id="status">.*?</p>|<p><strong>The result is held.*?</p>', re.DOTALL)
 
 
-def write_report(
-    record: QaRecord, volumes: Mapping[str, Volume], figures: Mapping[str, "Figure"], folder: Path
-) -> None:
-    """`volumes` are by image name. A fallback shares the result's cuts and grey scale, so that they compare."""
-    result = next(volumes[image.name] for image in record.images if image.purpose == "result")
-    point_mm, shared_window = centre_of_uptake_mm(result), display_range(result)
-    panels = []
-    for image in record.images:
-        volume = volumes[image.name]
-        comparable = image.purpose != "supporting" and volume.units == result.units
-        window = shared_window if comparable else display_range(volume)
-        panels.append((image, window, draw_views(volume, point_mm, window)))
-
-    environment = Environment(
-        loader=PackageLoader("sparsepet_clinical.qa", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters.update(data_url=_data_url, limits=_limits_text)
-    page = environment.get_template("report.html.jinja").render(
-        record=record, panels=panels, figures={title: _png(figure) for title, figure in figures.items()}
-    )
+def write_report(record: QaRecord, panels: "Panels", figures: Mapping[str, "Figure | Image"], folder: Path) -> None:
+    template = _environment().get_template("report.html.jinja")
+    page = template.render(record=record, status=_status(record), panels=panels, figures=figures)
     (folder / REPORT_NAME).write_text(page, encoding="utf-8")
 
 
-def _png(figure: "Figure") -> bytes:
-    buffer = BytesIO()
-    (figure.save if hasattr(figure, "save") else figure.savefig)(buffer, format="png")
-    return buffer.getvalue()
-
-
-def _data_url(png: bytes) -> str:
-    return "data:image/png;base64," + b64encode(png).decode()
-
-
-def _limits_text(limits: Limits) -> str:
-    stated = (f"{name.replace('_', ' ')} {value:g}" for name, value in asdict(limits).items() if value is not None)
-    return ", ".join(stated)
-
-
 def with_new_status(page: str, record: QaRecord) -> str:
-    return page
+    """A page of any release, saying what `record` now says of the result's fate."""
+    return _STATUS.sub(lambda _: str(_status(record)), page, count=1)
+
+
+def _status(record: QaRecord) -> Markup:
+    return Markup('<p id="status">{}</p>').format(wording.status(record))
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("sparsepet_clinical.qa", ".")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters.update(data_url=_data_url, quantity=quantity)
+    environment.globals.update(wording=wording, views=VIEWS)
+    return environment
+
+
+def _data_url(picture: "Figure | Image") -> str:
+    buffer = BytesIO()
+    if isinstance(picture, Image):
+        picture.save(buffer, "PNG", compress_level=3)
+    else:
+        picture.savefig(buffer, format="png")
+    return "data:image/png;base64," + b64encode(buffer.getvalue()).decode()

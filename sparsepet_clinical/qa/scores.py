@@ -10,9 +10,11 @@ def nmse(image: NDArray[np.float32], reference: NDArray[np.float32], mask: NDArr
     return float(np.sum((image[mask] - reference[mask]) ** 2, dtype=float) / np.sum(reference[mask] ** 2, dtype=float))
 
 
-def psnr_db(image: NDArray[np.float32], reference: NDArray[np.float32], mask: NDArray[np.bool_]) -> float:
-    """The peak is the larger of the two images' ranges, so a noisy image raises its own score."""
-    peak = max(np.ptp(image[mask]), np.ptp(reference[mask]))
+def psnr_db(
+    image: NDArray[np.float32], reference: NDArray[np.float32], mask: NDArray[np.bool_], peak: float | None = None
+) -> float:
+    """Unless given, the peak is the larger of the two images' ranges, so a noisy image raises its own score."""
+    peak = peak or max(np.ptp(image[mask]), np.ptp(reference[mask]))
     return float(10 * np.log10(peak**2 / np.mean((image[mask] - reference[mask]) ** 2, dtype=float)))
 
 

@@ -9,7 +9,7 @@ import pytest
 from pydicom import dcmread
 
 from sparsepet_clinical import api
-from sparsepet_clinical.pipeline import publish
+from sparsepet_clinical.pipeline import reports
 from sparsepet_clinical.pipeline.job import make_job
 from sparsepet_clinical.pipeline.run import run_job
 from sparsepet_clinical.plugin import SeriesKind
@@ -34,8 +34,8 @@ def test_a_job_has_the_documented_layout_and_says_what_made_it(tmp_path):
     pet = save_pet(tmp_path / "in/pet")
     save_t1(tmp_path / "in/t1")
     [outcome] = api.process(tmp_path / "in", tmp_path / "out", settings={"gain": "1.25"})
-    assert names(tmp_path / "out") == [outcome.folder.name]
-    assert names(outcome.folder) == ["extra", "image", "plain", "qa.json", "report.html"]
+    assert names(tmp_path / "out") == ["batch.csv", outcome.folder.name]
+    assert names(outcome.folder) == ["extra", "image", "plain", "qa.json", "qa_report", "qa_summary", "report.html"]
     image = api.read_volume(only_series(outcome.folder / "image"))
     np.testing.assert_allclose(image.values, STORED * 1.25, atol=0.1)
     record = json.loads((outcome.folder / "qa.json").read_text())
@@ -49,7 +49,7 @@ def test_a_job_has_the_documented_layout_and_says_what_made_it(tmp_path):
 def test_a_failed_result_is_held_with_its_supporting_series(tmp_path):
     save_pet(tmp_path / "in")
     [outcome] = api.process(tmp_path / "in", tmp_path / "out", settings={"gain": 4})
-    assert names(outcome.folder) == ["held", "held-extra", "plain", "qa.json", "report.html"]
+    assert names(outcome.folder) == ["held", "held-extra", "plain", "qa.json", "qa_report", "qa_summary", "report.html"]
     assert outcome.record.reasons == ("gain is 4, above the fail limit of 3.",)
 
 
@@ -62,7 +62,7 @@ def test_the_same_contents_give_the_same_uids_wherever_they_lie(tmp_path):
     [first] = api.process(tmp_path / "in", tmp_path / "a")
     [second] = api.process(tmp_path / "copy", tmp_path / "b")
     [other] = api.process(tmp_path / "in", tmp_path / "b", settings={"gain": 1.1})
-    assert len(instance_uids(first.folder)) == 18
+    assert len(instance_uids(first.folder)) == 20
     assert instance_uids(first.folder) == instance_uids(second.folder)
     assert not instance_uids(first.folder) & instance_uids(other.folder)
 
@@ -112,7 +112,7 @@ def test_bad_studies_leave_nothing_and_do_not_stop_the_rest(tmp_path):
     assert raised.error.startswith("Unexpected ValueError in toy_plugins.py:")
     assert "\n" not in raised.error
     assert "missing" in gapped.error
-    assert names(tmp_path / "out") == [good.folder.name]
+    assert names(tmp_path / "out") == ["batch.csv", good.folder.name]
 
 
 def test_a_site_can_say_what_a_series_is_and_an_unreadable_neighbour_puts_it_in_doubt(tmp_path):
@@ -133,11 +133,11 @@ def test_a_fault_while_writing_leaves_no_partial_output(tmp_path, monkeypatch):
     def full_disk(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(publish, "write_report", full_disk)
+    monkeypatch.setattr(reports, "write_report", full_disk)
     save_pet(tmp_path / "in")
     [outcome] = api.process(tmp_path / "in", tmp_path / "out")
     assert "No space left" in outcome.error
-    assert names(tmp_path / "out") == []
+    assert names(tmp_path / "out") == ["batch.csv"]
 
 
 def test_raw_files_give_an_unidentified_series_and_a_setting_goes_to_the_plugin_that_knows_it(tmp_path):

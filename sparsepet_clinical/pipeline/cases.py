@@ -1,0 +1,135 @@
+"""What a batch is to run, found among its inputs or listed in its manifest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.recognise import Overrides
+from sparsepet_clinical.dicom.scan import Found
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.failure import explain
+from sparsepet_clinical.pipeline.gather import gather, series_label, with_damaged_files
+from sparsepet_clinical.pipeline.job import Yardsticks
+from sparsepet_clinical.pipeline.layout import is_earlier_output, is_held_back
+from sparsepet_clinical.pipeline.manifest import Row
+from sparsepet_clinical.pipeline.match import Match, match, objection
+from sparsepet_clinical.pipeline.pairing import (
+    Reference,
+    choose_reference,
+    find_references,
+    is_anonymous,
+    match_by_hand,
+)
+from sparsepet_clinical.plugin.contract import Plugin, Scope
+
+
+@dataclass(frozen=True)
+class Case:
+    """Either a plugin with its `inputs`, or the `error` that stands in their way."""
+
+    source: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    plugin: Plugin | None = None
+    inputs: Match | None = None
+    yardsticks: Yardsticks | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Finder:
+    """`broken` gives, by name, why other plugins do not load. Zips are unpacked under `scratch`."""
+
+    plugins: Sequence[Plugin]
+    broken: Mapping[str, str]
+    kinds: Overrides | None
+    out: Path
+    scratch: Path
+
+    def among(self, paths: Sequence[Path], reference: Path | None) -> list[Case]:
+        """A case for each series that a plugin takes, and for each file that cannot be read."""
+        references = find_references(reference, self.scratch, self.kinds) if reference else []
+        found, matches = self._matches(paths, references)
+        primaries = {one.primary for _, one in matches}
+        if references and len(primaries) > 1 and any(map(is_anonymous, (*references, *primaries))):
+            raise InputError(f"Nothing says which of the {len(primaries)} scans the reference is of. Use --manifest.")
+        unread = [Case(found.origin(each.path), error=each.reason) for each in found.unreadable]
+        return unread + [
+            _case(Case(series_label(found, one.primary), plugin=plugin), one, references, {}) for plugin, one in matches
+        ]
+
+    def listed(self, row: Row) -> list[Case]:
+        """One case for each plugin that takes the row's PET, or one that says why none does."""
+        case = Case(str(row.pet or f"line {row.line}"), row.labels)
+        try:
+            return list(self._of_row(row, case))
+        except (InputError, OSError) as error:
+            return [replace(case, error=explain(error))]
+
+    def _of_row(self, row: Row, case: Case) -> Iterator[Case]:
+        if row.pet is None:
+            raise InputError("The manifest gives no PET.")
+        for name, mask in row.regions.items():
+            if not mask.is_file():
+                raise InputError(f"The mask of the region {name} must be a NIfTI file, and {mask} is no file.")
+        references = find_references(row.reference, self.scratch, self.kinds) if row.reference else []
+        found, matches = self._matches([row.pet], references)
+        if (n_scans := len({one.primary for _, one in matches})) > 1:
+            raise InputError(f"The PET's path holds {n_scans} scans, and a case has one. Name its own folder.")
+        listed = {path: self._mr(column, path) for column, path in row.mr}
+        every = list({h.series_uid: h for column, path in row.mr for h in listed[path]}.values())
+        for plugin, one in matches:
+            paired = match_by_hand(plugin, one, every) if every else one
+            used = {header.series_uid for header in paired.inputs.values()}
+            for path, series in listed.items():
+                if not any(header.series_uid in used for header in series):
+                    why = " ".join(paired.warnings) or "`inspect` says why, and --kind says what a series is."
+                    raise InputError(f"{plugin.name} takes no series of {path}. {why}")
+            yield _case(replace(case, plugin=plugin), paired, references, row.regions)
+        yield from (replace(case, source=found.origin(each.path), error=each.reason) for each in found.unreadable)
+
+    def _mr(self, column: str, path: Path) -> list[SeriesHeader]:
+        found = with_damaged_files(gather([path], self.scratch, overrides=self.kinds))
+        if found.unreadable:
+            raise InputError(found.unreadable[0].reason)
+        return [h for h in found.series if h.modality == "MR" and (column == "mr" or h.kind is SeriesKind(column))]
+
+    def _matches(
+        self, paths: Sequence[Path], references: Sequence[Reference]
+    ) -> tuple[Found, list[tuple[Plugin, Match]]]:
+        """A rerun must not take the first run's series for new studies, nor any run make a result of a held one."""
+        found = with_damaged_files(gather(paths, self.scratch, overrides=self.kinds))
+        series = [h for h in found.series if not is_earlier_output(h, paths, self.out) and not is_held_back(h, paths)]
+        if found.series and not series:
+            raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
+        taken = {one.series_uid for one in references if isinstance(one, SeriesHeader)}
+        found = replace(found, series=tuple(header for header in series if header.series_uid not in taken))
+        matches = [(plugin, one) for plugin in self.plugins for one in match(plugin, found.series)]
+        if not matches and len(found.series) < len(series):
+            raise InputError("The only PET to process is also the reference. Give each its own folder.")
+        if not matches:
+            raise InputError(self._why_no_job(found))
+        return found, matches
+
+    def _why_no_job(self, found: Found) -> str:
+        causes = [unreadable.reason for unreadable in found.unreadable[:1]]
+        causes += [f"The plugin {name} cannot be loaded: {reason}." for name, reason in self.broken.items()]
+        if not found.series:
+            return " ".join(["The input holds no DICOM series and no raw PET data that can be read.", *causes])
+        if len(found.series) > 1:
+            return " ".join([f"No plugin takes any of the {len(found.series)} series; `inspect` says why.", *causes])
+        refusals = [(plugin.name, objection(plugin.roles[0], found.series[0])) for plugin in self.plugins]
+        causes += [f"{name}: {reason.rstrip('.')}." for name, reason in refusals if reason]
+        return " ".join(["No plugin takes this series.", *causes])
+
+
+def _case(case: Case, one: Match, references: Sequence[Reference], regions: Mapping[str, Path]) -> Case:
+    assert case.plugin is not None
+    if one.blocked:
+        return replace(case, error=one.blocked)
+    patients = [one.inputs[r.name] for r in case.plugin.roles if r.name in one.inputs and r.scope is Scope.STUDY]
+    try:
+        reference = choose_reference(references, patients or [one.primary]) if references else None
+    except InputError as error:
+        return replace(case, error=str(error))
+    return replace(case, inputs=one, yardsticks=Yardsticks(reference, regions))

@@ -1,0 +1,76 @@
+"""Series that the user pairs by hand: an MR of another date, or a reference. They must still be one patient's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+from sparsepet_clinical.dicom.header import Patient, SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.identity import UNIDENTIFIED
+from sparsepet_clinical.dicom.recognise import Overrides
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.gather import gather
+from sparsepet_clinical.pipeline.match import Match, conflict, match
+from sparsepet_clinical.plugin.contract import Plugin, Scope
+
+Reference = SeriesHeader | Path
+"""A PET series or a NIfTI file."""
+
+
+def find_references(path: Path, scratch: Path, kinds: Overrides | None) -> list[Reference]:
+    """What could be a true reference under `path`, which a model's output cannot."""
+    if path.is_file() and path.name.lower().endswith((".nii", ".nii.gz")):
+        return [path]
+    found = gather([path], scratch, overrides=kinds)
+    if pets := [header for header in found.series if header.kind is SeriesKind.PET and not header.learned]:
+        return list(pets)
+    if found.unreadable:
+        raise InputError(f"The reference cannot be read: {found.unreadable[0].reason}")
+    if any(header.kind is SeriesKind.RAW_EMISSION for header in found.series):
+        raise InputError("The reference is raw data. Reconstruct it with `process --set restore=none`, and give that.")
+    raise InputError(f"The reference {path} is no NIfTI file, and holds no corrected PET series made without a model.")
+
+
+def is_anonymous(reference: Reference) -> bool:
+    """Whether nothing in it says whose it is."""
+    if isinstance(reference, Path):
+        return True
+    return not reference.patient.id.strip() or bool(reference.made_by and reference.patient.name == UNIDENTIFIED)
+
+
+def choose_reference(references: Sequence[Reference], inputs: Sequence[SeriesHeader]) -> Reference:
+    """The one that may be of the patient of `inputs`, whose first is the primary. One of the same study goes first."""
+    own = [one for one in references if isinstance(one, Path) or not any(_differ(one, other) for other in inputs)]
+    own = [one for one in own if isinstance(one, SeriesHeader) and one.study_uid == inputs[0].study_uid] or own
+    if not own:
+        raise InputError("The reference is of another patient: its ID, issuer, name or birth date differs.")
+    if len(own) > 1:
+        raise InputError(f"{len(own)} PET series could be the reference. Name the folder of one.")
+    if isinstance(own[0], SeriesHeader) and own[0].problem:
+        raise InputError(f"The reference cannot be read: {own[0].problem}")
+    return own[0]
+
+
+def match_by_hand(plugin: Plugin, found: Match, listed: Sequence[SeriesHeader]) -> Match:
+    """`found` with its roles filled from `listed` too, whatever their study. A listed kind displaces a found one."""
+    kinds = {header.kind for header in listed}
+    scopes = {role.name: role.scope for role in plugin.roles}
+    kept = {role: h for role, h in found.inputs.items() if h is found.primary or h.kind not in kinds}
+    joined = [*(header for role, header in kept.items() if scopes[role] is Scope.STUDY), *listed]
+    if any(_differ(one, other) for one, other in combinations(joined, 2)):
+        raise InputError("The PET and the MR are not all of one patient: an ID, issuer, name or birth date differs.")
+    # Matching joins the series of one study, so it is shown them as that.
+    real = {replace(h, patient=Patient("case"), study_uid="case"): h for h in joined}
+    of_scanner = [header for role, header in kept.items() if scopes[role] is Scope.SCANNER]
+    one = next(one for one in match(plugin, [*real, *of_scanner]) if real.get(one.primary) is found.primary)
+    inputs = {role: real.get(header, header) for role, header in one.inputs.items()}
+    warnings = [*one.warnings, *(w for w in found.warnings if any(f"role {role} " in w for role in one.unfilled))]
+    if any(is_anonymous(header) for header in inputs.values() if header in joined):
+        warnings.append("A series has no patient ID, so only the manifest says that PET and MR are one person's.")
+    return replace(one, primary=found.primary, inputs=inputs, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _differ(one: SeriesHeader, other: SeriesHeader) -> bool:
+    first, second = (Patient() if h.made_by and is_anonymous(h) else h.patient for h in (one, other))
+    both_have_ids = not is_anonymous(one) and not is_anonymous(other)
+    return conflict(first, second) or (both_have_ids and (first.id, first.issuer) != (second.id, second.issuer))

@@ -1,0 +1,140 @@
+"""The rows of pictures in the reports: before, after, their difference, and where it is significant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from sparsepet_clinical.imaging.resample import cropped, on_grid, positions_mm
+from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.qa.pictures import Cuts, Plane, centre_of_uptake_mm, display_range
+from sparsepet_clinical.qa.significance_map import Significance
+
+WHITE, BLACK, BLUE, RED = (255, 255, 255), (0, 0, 0), (20, 90, 220), (220, 30, 30)
+_DIFFERENCE_SHARE = 0.25
+_VISIBLE_SHARE = 0.06
+
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shown:
+    """A job's images, each with its description. `before` and `reference` are in the units of `after`."""
+
+    after: tuple[str, Volume]
+    before: tuple[str, Volume] | None = None
+    reference: Volume | None = None
+    significance: Significance | None = None
+    others: Mapping[str, Volume] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A picture for each of the `VIEWS`. `colours` run evenly from the first of `ends` to the second."""
+
+    title: str
+    caption: str
+    pictures: Sequence[Image.Image]
+    colours: tuple[Colour, ...]
+    ends: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Panels:
+    """`measured` shows no value of the result, so it can go where a held result cannot."""
+
+    rows: list[Panel]
+    measured: Panel | None
+    cut: str
+    """Where the planes cross."""
+
+
+def draw_panels(shown: Shown) -> Panels:
+    """All that compare share their cuts and their grey scale."""
+    after = shown.after[1]
+    before = shown.before and on_grid(shown.before[1], after)
+    # The measured image sets the scale, so that a result that has gone wrong looks it.
+    window = display_range(before or after)
+    point_mm, cut = _point(shown)
+    grid = _visible_part(after, before, window[1], point_mm)
+    cuts = Cuts(grid, point_mm)
+
+    def grey(title: str, caption: str, volume: Volume) -> Panel:
+        return _grey_panel(title, caption, cuts, on_grid(volume, grid), window)
+
+    rows = [grey("After" if before else "Result", *shown.after)]
+    measured = None
+    if shown.before and before:
+        rows.insert(0, measured := grey("Before", shown.before[0], before))
+        change = on_grid(after, grid).values - on_grid(before, grid).values
+        rows.append(_difference_panel(cuts, change, _DIFFERENCE_SHARE * window[1]))
+    if shown.significance:
+        backdrop = on_grid(before, grid).values if before else np.zeros_like(grid.values)
+        rows.append(measured := _significance_panel(cuts, grid, shown.significance, backdrop, window))
+    if shown.reference:
+        rows.append(grey("Reference", "As it was scored", shown.reference))
+    for description, volume in shown.others.items():
+        rows.append(_grey_panel("Also made", description, Cuts(volume, point_mm), volume, display_range(volume)))
+    return Panels(rows, measured, f"The planes cross at {cut}, LPS ({', '.join(f'{round(x)}' for x in point_mm)}) mm.")
+
+
+def _point(shown: Shown) -> tuple[NDArray[np.float64], str]:
+    if found := shown.significance:
+        sizes = np.abs(np.nan_to_num(found.scores.values))
+        worst = np.unravel_index(sizes.argmax(), sizes.shape)
+        if sizes[worst] > found.threshold:
+            return positions_mm(found.scores, worst), "the most significant change"
+    return centre_of_uptake_mm((shown.before or shown.after)[1]), "the centre of uptake"
+
+
+def _visible_part(after: Volume, before: Volume | None, black: float, point_mm: NDArray[np.float64]) -> Volume:
+    """The box outside which both images would be drawn all but white."""
+    keep = np.abs(after.values) > _VISIBLE_SHARE * black
+    if before:
+        keep |= before.values > _VISIBLE_SHARE * black
+    if not keep.any():
+        return after
+    index = np.rint(np.linalg.solve(after.affine, [*point_mm, 1])[2::-1]).astype(int)
+    keep[tuple(np.clip(index, 0, np.array(keep.shape) - 1))] = True
+    return cropped(after, keep, margin=4)
+
+
+def _ramp(plane: Plane, low: float, high: float, colours: Sequence[Colour]) -> NDArray[np.float64]:
+    stops = np.linspace(low, high, len(colours))
+    return np.stack([np.interp(plane, stops, channel) for channel in zip(*colours, strict=True)], axis=-1)
+
+
+def _grey_panel(title: str, caption: str, cuts: Cuts, volume: Volume, window: tuple[float, float]) -> Panel:
+    pictures = cuts.pictures([_ramp(plane, *window, (WHITE, BLACK)) for plane in cuts.planes(volume.values)])
+    return Panel(title, f"{caption} ({volume.units})", pictures, (WHITE, BLACK), (_end(window[0]), _end(window[1])))
+
+
+def _difference_panel(cuts: Cuts, change: NDArray[np.float32], reach: float) -> Panel:
+    colours = (BLUE, WHITE, RED)
+    pictures = cuts.pictures([_ramp(plane, -reach, reach, colours) for plane in cuts.planes(change)])
+    caption = "After less before. It should look like noise, not like anatomy or a lesion"
+    return Panel("Difference", caption, pictures, colours, (_end(-reach), f"+{_end(reach)}"))
+
+
+def _significance_panel(
+    cuts: Cuts, grid: Volume, found: Significance, backdrop: NDArray[np.float32], window: tuple[float, float]
+) -> Panel:
+    scores = replace(found.scores, values=np.nan_to_num(found.scores.values).astype(np.float32))
+    values = on_grid(scores, grid, "nearest").values
+    # Marked before the planes are enlarged, since interpolation would take a lone voxel under the threshold.
+    marks = np.sign(values) * (np.abs(values) > found.threshold)
+    painted = []
+    for plane, mark in zip(cuts.planes(backdrop), cuts.planes(marks), strict=True):
+        opacity = np.clip(3 * np.abs(mark), 0, 1)[..., None]
+        paint = np.where(mark[..., None] > 0, RED, BLUE)
+        painted.append((1 - opacity) * _ramp(plane, *window, (WHITE, (90, 90, 90))) + opacity * paint)
+    is_marked = bool((np.abs(scores.values) > found.threshold).any())
+    caption = f"{found.meaning.rstrip('.')}. {'Marked where' if is_marked else 'Nowhere'} over {found.threshold:.3g}"
+    title = "Significant change" if is_marked else "No significant change"
+    return Panel(title, caption, cuts.pictures(painted), (BLUE, BLUE, WHITE, RED, RED), ("removed", "added"))
+
+
+def _end(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
