@@ -1,10 +1,11 @@
 """A stand-in PACS on loopback."""
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 
-from pynetdicom import evt
-
+from sparsepet_clinical.network.encoding import file_header
+from sparsepet_clinical.network.incoming import Announced, Block
 from sparsepet_clinical.network.peer import Destination
 from sparsepet_clinical.network.receive import Receiver
 
@@ -24,9 +25,9 @@ class StandInPacs:
     def close(self) -> None:
         self._receiver.close()
 
-    def _on_store(self, event: evt.Event) -> int:
-        name = hashlib.sha256(str(event.file_meta.MediaStorageSOPInstanceUID).encode()).hexdigest()[:24]
+    def _on_store(self, announced: Announced, blocks: Iterator[Block]) -> None:
+        name = hashlib.sha256(announced.sop_instance_uid.encode()).hexdigest()[:24]
         path = self.folder / f"{name}.dcm"
-        path.write_bytes(event.encoded_dataset())
+        header = file_header(announced.sop_class_uid, announced.sop_instance_uid, announced.transfer_syntax_uid)
+        path.write_bytes(b"".join([header, *map(bytes, blocks)]))
         self.received.append(path)
-        return 0

@@ -15,6 +15,7 @@ Buffer: TypeAlias = bytes | mmap.mmap
 
 PIXEL_DATA = 0x7FE00010
 MAX_INFLATED_BYTES = 2**31
+MAX_HEADER_BYTES = 2**28
 
 _TRANSFER_SYNTAX = 0x00020010
 _DEFLATED = "1.2.840.10008.1.2.1.99"
@@ -22,6 +23,9 @@ _BIG_ENDIAN = "1.2.840.10008.1.2.2"
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _BULK_BYTES = 2**16
+_LARGEST_KEPT_BYTES = 2**26
+_OVERHEAD_BYTES = 80
+_TOO_MUCH = f"its elements, bulk data aside, pass the limit of {MAX_HEADER_BYTES:,} bytes in memory"
 _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 _SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
 _LAYOUTS = {order: [struct.Struct(order + form).unpack_from for form in ("HHL", "HH2sH", "L")] for order in "<>"}
@@ -50,7 +54,7 @@ def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
         return None
     parsed = Parsed({})
     try:
-        position = _Walk(data, "<").elements(parsed.values, 132 if labelled else 0, len(data), only_meta=True)
+        position = parse_meta(data, parsed.values)
         syntax = parsed.values.get(_TRANSFER_SYNTAX)
         parsed.transfer_syntax = syntax.decode("latin-1").strip("\0 ") if isinstance(syntax, bytes) else ""
         if parsed.transfer_syntax == _DEFLATED:
@@ -67,6 +71,11 @@ def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
         parsed.damage = "is truncated (it ends inside an element's header)"
     # Without the preamble, only a series UID tells a bare data set from any other binary file.
     return parsed if labelled or 0x0020000E in parsed.values else None
+
+
+def parse_meta(data: Buffer, values: Values) -> int:
+    """Fill `values` with the file meta, if there is any, and return where the data set begins."""
+    return _Walk(data, "<").elements(values, 132 if data[128:132] == b"DICM" else 0, len(data), only_meta=True)
 
 
 def parse_items(data: bytes, byte_order: str, *, is_implicit: bool) -> list[Values]:
@@ -98,6 +107,7 @@ class _Walk:
         self.is_implicit = is_implicit
         self.pixels = pixels
         self.n_pixel_bytes: int | None = None
+        self.room = MAX_HEADER_BYTES
         self.implicit, self.explicit, self.long_length = _LAYOUTS[byte_order]
 
     def elements(
@@ -126,8 +136,12 @@ class _Walk:
                 if outermost:
                     break  # Padding, or the empty bins of a sinogram that begins like a data set.
                 raise DamageError(f"it holds only zeros at byte {start - 8:,}")
+            self.room -= _OVERHEAD_BYTES
+            if self.room < 0:
+                raise DamageError(_TOO_MUCH)
             if group < 0x7FE0 and length < _BULK_BYTES and position <= end:
                 values[tag] = data[start:position]
+                self.room -= length
             elif tag == _ITEM_END and not outermost:
                 return start
             elif length == _UNDEFINED_LENGTH and tag != PIXEL_DATA:
@@ -147,6 +161,9 @@ class _Walk:
             position += 8
             if tag == _SEQUENCE_END:
                 break
+            self.room -= _OVERHEAD_BYTES
+            if self.room < 0:
+                raise DamageError(_TOO_MUCH)
             values: Values = {}
             items.append(values)
             stop = len(self.data) if length == _UNDEFINED_LENGTH else position + length
@@ -175,6 +192,9 @@ class _Walk:
             raise DamageError(f"{what} holds {max(end - start, 0):,} of {length:,} bytes")
         if tag == PIXEL_DATA and outermost:
             self.n_pixel_bytes = length
-        wanted = self.pixels if tag == PIXEL_DATA else not (tag >> 16) & 1
+        if tag == PIXEL_DATA:
+            wanted = self.pixels
+        elif wanted := not (tag >> 16) & 1 and length <= _LARGEST_KEPT_BYTES:
+            self.room -= length
         values[tag] = self.data[start : start + length] if wanted else b""
         return start + length

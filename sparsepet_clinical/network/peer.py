@@ -1,4 +1,4 @@
-"""DICOM peers, as users write them: AE@HOST and AE@HOST:PORT."""
+"""DICOM peers, as users write them: AE@HOST, AE@HOST:PORT, tls://AE@HOST:PORT and DICOMweb URLs."""
 
 import re
 from dataclasses import dataclass
@@ -39,18 +39,55 @@ class Sender:
 
 @dataclass(frozen=True)
 class Destination:
-    """Where objects are sent."""
+    """A peer that speaks DICOM's own protocol."""
 
     ae_title: str
     host: str
     port: int
+    tls: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        found = re.fullmatch(rf"(?P<title>.+)@{_HOST}:(?P<port>[0-9]{{1,5}})", text.strip())
+        found = re.fullmatch(rf"(?P<tls>(?i:tls)://)?(?P<title>.+)@{_HOST}:(?P<port>[0-9]{{1,5}})", text.strip())
         if not found or not 0 < int(found["port"]) < 65536:
             raise InputError(f"{text!r} is not AE@HOST:PORT, such as PACS@192.0.2.9:104.")
-        return cls(parse_ae_title(found["title"]), found["host"], int(found["port"]))
+        return cls(parse_ae_title(found["title"]), found["host"], int(found["port"]), bool(found["tls"]))
 
     def __str__(self) -> str:
-        return f"{self.ae_title}@{self.host}:{self.port}"
+        return f"{'tls://' * self.tls}{self.ae_title}@{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class WebDestination:
+    """A DICOMweb service. `path` is its root, to which `/studies` is added."""
+
+    host: str
+    port: int
+    path: str
+    tls: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        pattern = rf"(?i:http(?P<tls>s)?)://{_HOST}(?::(?P<port>[0-9]{{1,5}}))?(?P<path>/[!$-;=@-Z_a-z~]*)?"
+        found = re.fullmatch(pattern, text.strip())
+        if not found or not 0 < (port := int(found["port"] or (443 if found["tls"] else 80))) < 65536:
+            # The text is not quoted, since it may hold a password.
+            raise InputError("A DICOMweb address is like https://pacs.example/dicom-web, with no login or query.")
+        return cls(found["host"], port, (found["path"] or "").rstrip("/").removesuffix("/studies"), bool(found["tls"]))
+
+    @property
+    def authority(self) -> str:
+        return self.host if self.port == (443 if self.tls else 80) else f"{self.host}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"http{'s' * self.tls}://{self.authority}{self.path}"
+
+
+def parse_destination(text: str) -> Destination | WebDestination:
+    is_web = text.strip().lower().startswith(("http://", "https://"))
+    return WebDestination.parse(text) if is_web else Destination.parse(text)
+
+
+def is_uid(text: str) -> bool:
+    """Looser than the standard, which scanners break with leading zeros, but never a path, list or wildcard."""
+    return re.fullmatch(r"[0-9][0-9.]{0,63}", text) is not None

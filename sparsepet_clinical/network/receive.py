@@ -1,124 +1,117 @@
-"""Accepting C-ECHO and C-STORE."""
+"""Accepting C-ECHO, C-STORE and storage commitment reports."""
 
-import logging
-import socket
+import ssl
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from ipaddress import ip_address
+from dataclasses import replace
 
-from pydicom import uid
-from pynetdicom import AllStoragePresentationContexts, build_context, evt
-from pynetdicom.presentation import PresentationContext
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.entity import application_entity, hang_up, tune_connection
-from sparsepet_clinical.network.peer import Sender
+from sparsepet_clinical.network.access import is_allowed, listening_address
+from sparsepet_clinical.network.commitment import COMMITMENT_CLASS, Commitment, read_commitment
+from sparsepet_clinical.network.door import Capacity, Door, Visit, drain
+from sparsepet_clinical.network.failure import ProtocolError, RefusedError, Status
+from sparsepet_clinical.network.incoming import STORAGE_CLASSES, Announced, OnRefusal, OnStore, choose_syntax
+from sparsepet_clinical.network.link import Link, Message, Operation, Pdu, read_data_set
+from sparsepet_clinical.network.negotiation import VERIFICATION, Context, Result, Terms, decode_terms, encode_terms
+from sparsepet_clinical.network.peer import Sender, parse_ae_title
 
-_LOG = logging.getLogger(__name__)
+OnCommitment = Callable[[Commitment, Sender], object]
+"""Returns once the report is recorded, or raises `RefusedError`."""
 
-_VERIFICATION = "1.2.840.10008.1.1"
-_CLASSES = {context.abstract_syntax for context in AllStoragePresentationContexts} | {_VERIFICATION}
-_LOSSLESS_SYNTAXES = {
-    uid.ExplicitVRLittleEndian,
-    uid.ImplicitVRLittleEndian,
-    uid.JPEGLossless,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLSLossless,
-    uid.JPEG2000Lossless,
-    uid.RLELossless,
-}
-_MAX_ASSOCIATIONS = 32
-_LAST_OBJECT_S = 10
+_UNKNOWN_CALLER = bytes((0, 1, 1, 3))
+_BUSY = bytes((0, 2, 3, 2))
+_PLAIN = (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
 
 
-class Receiver:
-    """Listens from construction until `close`. `on_store` answers each object with a status.
+class Receiver(Door):
+    """Listens from construction until `close`. It answers to any called AE title, and passes that on.
 
     With no `allow`, any program on this machine gets in and nobody else can connect.
     """
 
-    def __init__(self, ae_title: str, port: int, allow: Sequence[Sender], on_store: Callable[[evt.Event], int]) -> None:
-        self._allow = allow
-        self._entity = application_entity(ae_title)
-        self._entity.maximum_associations = _MAX_ASSOCIATIONS
+    def __init__(
+        self,
+        ae_title: str,
+        port: int,
+        allow: Sequence[Sender],
+        on_store: OnStore,
+        *,
+        capacity: Capacity | None = None,
+        tls: ssl.SSLContext | None = None,
+        on_commitment: OnCommitment | None = None,
+        on_refusal: OnRefusal = lambda sender, reason: None,
+    ) -> None:
+        self._ae_title = parse_ae_title(ae_title)
+        self._allow, self._on_store, self._on_commitment = allow, on_store, on_commitment
+        super().__init__((listening_address(allow), port), self._associate, capacity or Capacity(), tls, on_refusal)
+
+    def _associate(self, visit: Visit) -> None:
+        link = Link(visit.connection)
         try:
-            server = self._entity.start_server(
-                (listening_address(allow), port),
-                block=False,
-                contexts=[build_context(_VERIFICATION)],
-                evt_handlers=[
-                    (evt.EVT_CONN_OPEN, tune_connection),
-                    (evt.EVT_REQUESTED, self._on_request),
-                    (evt.EVT_C_STORE, on_store),
-                ],
-            )
-        except OSError as error:
-            raise InputError(f"Port {port} cannot be opened: {error.strerror}. Choose another.") from None
-        assert server is not None
-        self._server = server
-        self.host, self.port = str(server.server_address[0]), server.server_address[1]
+            link.write_pdu(*self._converse(visit, link))
+        except BaseException:
+            link.abort()
+            raise
 
-    def close(self) -> None:
-        """Stop listening, drop the open connections, and wait for the objects that are being stored."""
-        with suppress(ValueError):  # It was closed before.
-            self._server.shutdown()
-        associations = self._server.active_associations
-        established = [association for association in associations if association.is_established]
-        for association in associations:
-            hang_up(association.dul.socket.socket if association.dul.socket else None)
-        for association in established:
-            association.join(_LAST_OBJECT_S)
+    def _converse(self, visit: Visit, link: Link) -> tuple[Pdu, bytes]:
+        """Returns our last word, which is said only once the association's place is free again."""
+        request = decode_terms(link.read_pdu(Pdu.REQUEST)[1])
+        sender = Sender(request.calling, visit.host)
+        visit.name = str(sender)
+        if not is_allowed(sender, self._allow):
+            self._on_refusal(visit.name, "it is not an allowed sender")
+            return Pdu.REJECT, _UNKNOWN_CALLER
+        with visit.place() as has_place:
+            if not has_place:
+                self._on_refusal(visit.name, "limits.max_associations are open already")
+                return Pdu.REJECT, _BUSY
+            answers = tuple(map(self._negotiate, request.contexts))
+            accepted = {context.id: context for context in answers if context.result == Result.ACCEPTED}
+            if not accepted:
+                self._on_refusal(visit.name, "it offers no class and transfer syntax that we take")
+            provides = request.provides & {COMMITMENT_CLASS}
+            answer = Terms(request.called, request.calling, answers, provides=provides)
+            link.max_pdu_bytes = request.max_pdu_bytes
+            link.write_pdu(Pdu.ACCEPT, encode_terms(answer, answer=True))
+            while message := link.receive():
+                if message.context_id not in accepted or message.is_response:
+                    raise ProtocolError("sent a message that was not agreed on")
+                if not self._answer(link, message, accepted[message.context_id], sender, request.called):
+                    return Pdu.ABORT, bytes(4)
+        return Pdu.RELEASED, bytes(4)
 
-    def _on_request(self, event: evt.Event) -> None:
-        # pynetdicom goes on if this raises, but then only with the server's own context, which cannot store.
-        association = event.assoc
-        sender = sender_of(event)
-        if self._allow and not is_allowed(sender, self._allow):
-            _LOG.warning("Rejected %r, which is not an allowed sender", str(sender))
-            association.acse.send_reject(0x01, 0x01, 0x03)  # Permanent: calling AE title not recognised.
-            association.kill()
+    def _negotiate(self, proposed: Context) -> Context:
+        sop_class = proposed.sop_class_uid
+        if sop_class in STORAGE_CLASSES:
+            syntax = choose_syntax(sop_class, proposed.syntaxes)
+        elif sop_class == VERIFICATION or (sop_class == COMMITMENT_CLASS and self._on_commitment):
+            syntax = next((offer for offer in proposed.syntaxes if offer in _PLAIN), None)
         else:
-            association.acceptor.supported_contexts = _supported(association.requestor.requested_contexts)
+            return replace(proposed, syntaxes=_PLAIN[:1], result=Result.CLASS_NOT_SUPPORTED)
+        if syntax is None:
+            return replace(proposed, syntaxes=_PLAIN[:1], result=Result.SYNTAXES_NOT_SUPPORTED)
+        return replace(proposed, syntaxes=(syntax,))
 
-
-def sender_of(event: evt.Event) -> Sender:
-    requestor = event.assoc.requestor
-    return Sender(requestor.primitive.calling_ae_title.strip() if requestor.primitive else "", requestor.address)
-
-
-def is_allowed(sender: Sender, allow: Sequence[Sender]) -> bool:
-    """Whether one entry has both the sender's AE title and its address."""
-    return any(entry.ae_title == sender.ae_title and sender.host in _addresses(entry.host) for entry in allow)
-
-
-def listening_address(allow: Sequence[Sender]) -> str:
-    """Loopback, unless an allowed sender is on another machine."""
-    return "127.0.0.1" if all(_is_loopback(sender.host) for sender in allow) else "0.0.0.0"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def _addresses(host: str) -> set[str]:
-    try:
-        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, socket.AF_INET)}
-    except OSError:
-        return set()
-
-
-def _supported(requested: Sequence[PresentationContext]) -> list[PresentationContext]:
-    """Only what was asked for, in the sender's order, so that it need not transcode. Implicit VR is last."""
-    syntaxes: dict[str, list[str]] = {}
-    for context in requested:
-        if context.abstract_syntax in _CLASSES:
-            usable = [syntax for syntax in context.transfer_syntax if syntax in _LOSSLESS_SYNTAXES]
-            syntaxes.setdefault(str(context.abstract_syntax), []).extend(usable)
-    return [
-        build_context(sop_class, sorted(dict.fromkeys(offers), key=lambda s: s == uid.ImplicitVRLittleEndian))
-        for sop_class, offers in syntaxes.items()
-        if offers
-    ]
+    def _answer(self, link: Link, message: Message, context: Context, sender: Sender, called: str) -> bool:
+        """False if the association cannot go on, because a refused object does not end."""
+        blocks, [syntax] = link.blocks(message), context.syntaxes
+        status, reason = int(Status.SUCCESS), ""
+        try:
+            if message.operation == Operation.C_STORE and context.sop_class_uid in STORAGE_CLASSES:
+                if message.command.text("AffectedSOPClassUID") != context.sop_class_uid:
+                    raise RefusedError(Status.NOT_AS_ANNOUNCED, "its class differs from its presentation context's")
+                instance_uid = message.command.text("AffectedSOPInstanceUID")
+                announced = Announced(context.sop_class_uid, instance_uid, syntax, sender, called or self._ae_title)
+                self._on_store(announced, blocks)
+            elif message.operation == Operation.N_EVENT_REPORT and context.sop_class_uid == COMMITMENT_CLASS:
+                assert self._on_commitment
+                report = read_data_set(blocks, explicit=syntax == ExplicitVRLittleEndian)
+                self._on_commitment(read_commitment(report), sender)
+            elif message.operation != Operation.C_ECHO:
+                raise RefusedError(Status.UNRECOGNISED_OPERATION, "it asked for an operation that we do not offer")
+        except RefusedError as error:
+            status, reason = error.status, str(error)
+            self._on_refusal(str(sender), reason)
+        has_ended = drain(blocks)
+        link.respond(message, status, reason)
+        return has_ended

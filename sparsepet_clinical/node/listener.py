@@ -1,44 +1,117 @@
-"""The answer to a C-STORE."""
+"""The node's ports, joined to its spool."""
 
 import errno
 import logging
 import sqlite3
-from collections.abc import Callable
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 
-from pynetdicom import evt
-from pynetdicom.dsutils import encode_file_meta
-
-from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.receive import sender_of
-from sparsepet_clinical.node.spool import Announced, Spool, WrongObjectError
+from sparsepet_clinical.network.commitment import Commitment
+from sparsepet_clinical.network.door import Capacity
+from sparsepet_clinical.network.failure import RefusedError, Status
+from sparsepet_clinical.network.incoming import Announced, Block, OnRefusal
+from sparsepet_clinical.network.peer import Sender
+from sparsepet_clinical.network.receive import OnCommitment, Receiver
+from sparsepet_clinical.network.settings import Limits, Stow, Tls
+from sparsepet_clinical.network.stow_receive import StowReceiver
+from sparsepet_clinical.network.tls import server_context
+from sparsepet_clinical.node.spool import Spool
 
 _LOG = logging.getLogger(__name__)
 
-_STORED = 0x0000
-_OUT_OF_RESOURCES = 0xA700
-_NOT_AS_ANNOUNCED = 0xA900
-_CANNOT_UNDERSTAND = 0xC000
-_PROCESSING_FAILURE = 0x0110
+_REFUSALS_A_MINUTE = 30
 
 
-def answer_store(event: evt.Event, spool: Spool, on_arrival: Callable[[], None]) -> int:
-    """The status for one object. Success means that it is synced to disk and in the ledger."""
-    meta, sender = event.file_meta, str(sender_of(event))
-    announced = Announced(str(meta.MediaStorageSOPClassUID), str(meta.MediaStorageSOPInstanceUID), sender)
+@dataclass(frozen=True)
+class Ports:
+    host: str
+    port: int
+    stow_port: int | None
+
+
+@contextmanager
+def listening(
+    spool: Spool,
+    ae_title: str,
+    port: int,
+    allow: Sequence[Sender],
+    *,
+    limits: Limits | None = None,
+    tls: Tls | None = None,
+    require_tls: bool = False,
+    stow: Stow | None = None,
+    on_arrival: Callable[[], object] = lambda: None,
+    on_commitment: OnCommitment = lambda commitment, sender: None,
+    on_refusal: OnRefusal = lambda sender, reason: None,
+) -> Iterator[Ports]:
+    """Success is answered once an object is synced to disk and in the ledger. Leaving waits for those in hand."""
+
+    def store(announced: Announced, blocks: Iterator[Block]) -> None:
+        try:
+            with _our_faults_as_statuses():
+                spool.store(announced, blocks)
+        except (ConnectionResetError, ConnectionAbortedError, TimeoutError) as error:
+            how = "stalled" if isinstance(error, TimeoutError) else "was cut off"
+            refusals.note(str(announced.sender), f"its transfer {how} inside an object, of which nothing is kept")
+            raise
+        on_arrival()
+
+    def commit(commitment: Commitment, sender: Sender) -> None:
+        with _our_faults_as_statuses():
+            on_commitment(commitment, sender)
+
+    capacity, refusals = Capacity(limits), _Refusals(on_refusal)
+    with ExitStack() as stack:
+        context = server_context(tls) if require_tls else None
+        dimse = Receiver(
+            ae_title, port, allow, store, capacity=capacity, tls=context, on_commitment=commit, on_refusal=refusals.note
+        )
+        stack.enter_context(closing(dimse))
+        web = None
+        if stow:
+            context = server_context(tls) if stow.tls else None
+            web = StowReceiver(ae_title, stow, allow, store, capacity=capacity, tls=context, on_refusal=refusals.note)
+            stack.enter_context(closing(web))
+            _LOG.info("Taking STOW-RS at http%s://%s:%d/dicom-web", "s" * stow.tls, web.host, web.port)
+        yield Ports(dimse.host, dimse.port, web.port if web else None)
+
+
+@contextmanager
+def _our_faults_as_statuses() -> Iterator[None]:
     try:
-        preamble = bytes(128) + b"DICM" + encode_file_meta(meta)
-        spool.store(preamble, event.encoded_dataset(include_meta=False), announced)
-    except InputError as error:
-        _LOG.warning("Refused an object from %r: %s", sender, error)
-        return _NOT_AS_ANNOUNCED if isinstance(error, WrongObjectError) else _CANNOT_UNDERSTAND
-    except (OSError, sqlite3.Error) as error:
-        _LOG.error("Could not store an object from %r: %s", sender, error)
-        return _OUT_OF_RESOURCES if _is_disk_full(error) else _PROCESSING_FAILURE
-    on_arrival()
-    return _STORED
+        yield
+    except (RefusedError, ConnectionError, TimeoutError, ssl.SSLError):
+        raise
+    except Exception as error:
+        full = (errno.ENOSPC, errno.EDQUOT)
+        if getattr(error, "errno", 0) in full or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+            raise RefusedError(Status.OUT_OF_RESOURCES, "the disk is full") from None
+        # Other messages could quote the object.
+        cause = getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", type(error).__name__)
+        raise RefusedError(Status.PROCESSING_FAILURE, f"it could not be stored ({cause})") from None
 
 
-def _is_disk_full(error: OSError | sqlite3.Error) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return error.sqlite_errorcode == sqlite3.SQLITE_FULL
+class _Refusals:
+    """Reports a sender's refusal once a minute, and only so many a minute, so that nobody fills the disk with them."""
+
+    def __init__(self, report: OnRefusal) -> None:
+        self._report = report
+        self._lock = threading.Lock()
+        self._recent: dict[tuple[str, str], float] = {}
+
+    def note(self, sender: str, reason: str) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self._recent = {key: since for key, since in self._recent.items() if now - since < 60}
+            if (sender, reason) in self._recent or len(self._recent) >= _REFUSALS_A_MINUTE:
+                return
+            self._recent[sender, reason] = now
+        _LOG.warning("Refused %r: %s", sender, reason)
+        try:
+            self._report(sender, reason)
+        except (OSError, sqlite3.Error):  # The sender is still owed its status when the disk is full.
+            _LOG.error("The refusal could not be recorded")

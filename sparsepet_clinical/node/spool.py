@@ -1,74 +1,151 @@
 """Received objects on disk. Each is named by its digest, so no text from a peer becomes a path."""
 
 import hashlib
-import json
 import os
 import re
-import sqlite3
 import tempfile
-from dataclasses import astuple, dataclass, replace
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any, Literal, Protocol
 
-from pydantic import TypeAdapter
+from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian
 
+from sparsepet_clinical.dicom.copies import is_copy
 from sparsepet_clinical.dicom.header import SeriesHeader
-from sparsepet_clinical.dicom.instance import Instance, read_instance
+from sparsepet_clinical.dicom.instance import Instance, read_instance, require_elements, summarise
+from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.node.duplicates import same_object
-from sparsepet_clinical.node.ledger import Ledger
+from sparsepet_clinical.network.encoding import file_header, open_data_set
+from sparsepet_clinical.network.incoming import Announced, Block
+from sparsepet_clinical.network.link import BLOCK_BYTES
+from sparsepet_clinical.network.peer import DEFAULT_AE_TITLE, Sender
+from sparsepet_clinical.network.settings import Limits
+from sparsepet_clinical.node.draft import check_draft, inflated, write_draft
+from sparsepet_clinical.node.folder import spooled_path
 from sparsepet_clinical.staging import PARTIAL_PREFIX, sync
 
 _HEADER = TypeAdapter(SeriesHeader)
-_UID = re.compile(r"[0-9][0-9.]{0,63}")
+_ORIGIN_CREATOR = derived_uid("spool origin")
 
 
-class WrongObjectError(InputError):
-    """The data set is not the one that its request announced."""
+class _Origin(BaseModel):
+    """In each file's meta as its Private Information, so that a ledger can be rebuilt from the files alone."""
+
+    format_version: Literal[1] = 1
+    sender: str
+    called: str
+    received: AwareDatetime
 
 
 @dataclass(frozen=True)
-class Announced:
-    """What a request says of its data set, and who sent it."""
+class Arrival:
+    """A spooled object. `sha256` is of its data set; `sender` is AE@HOST, or blank if the file does not say."""
 
-    sop_class_uid: str
-    sop_instance_uid: str
+    sha256: str
+    instance: Instance
     sender: str
+    called: str
+    received: datetime
+    n_bytes: int
+    path: Path
+
+
+class Catalogue(Protocol):
+    """The record of what the spool holds. Files are added, and may be removed, only inside its transactions."""
+
+    def transaction(self) -> AbstractContextManager[Any]:
+        """One at a time, and on the disk when the block ends."""
+
+    def known(self, db: Any, instance: Instance, /) -> Sequence[str]:
+        """The digests of the objects that came under this patient, series and instance UID."""
+
+    def record(self, db: Any, arrival: Arrival, duplicate_of: str | None, /) -> object:
+        """Note a new file, or that the object with that digest came again."""
 
 
 class Spool:
-    """The folder of received objects, kept in step with the ledger's instances and series."""
+    """The folder of received objects, kept in step with the catalogue."""
 
-    def __init__(self, node_folder: Path, ledger: Ledger) -> None:
+    def __init__(self, node_folder: Path, catalogue: Catalogue, limits: Limits | None = None) -> None:
         self._folder = node_folder / "spool"
         self._incoming = node_folder / "incoming"
-        self._ledger = ledger
+        self._catalogue, self._limits = catalogue, limits or Limits()
+        self._admitting = threading.Lock()
         for folder in (self._folder, self._incoming):
             folder.mkdir(mode=0o700, exist_ok=True)
         sync(node_folder)
         for unacknowledged in self._incoming.glob(f"{PARTIAL_PREFIX}*"):
             unacknowledged.unlink()
 
-    def store(self, preamble: bytes, dataset: bytes | memoryview, announced: Announced) -> Instance:
-        """Return only once the object would survive a power cut. `preamble` includes the file meta."""
+    def store(self, announced: Announced, blocks: Iterable[Block]) -> Instance:
+        """Return only once the object would survive a power cut. If it raises, nothing is left of the object."""
+        syntax = announced.transfer_syntax_uid
+        if syntax == DeflatedExplicitVRLittleEndian:
+            syntax, blocks = ExplicitVRLittleEndian, inflated(blocks, self._limits)
+        origin = _Origin(sender=str(announced.sender), called=announced.called, received=datetime.now(UTC))
+        header = file_header(
+            announced.sop_class_uid,
+            announced.sop_instance_uid[:64],
+            syntax,
+            PrivateInformationCreatorUID=_ORIGIN_CREATOR,
+            PrivateInformation=origin.model_dump_json().encode(),
+        )
         descriptor, name = tempfile.mkstemp(prefix=PARTIAL_PREFIX, dir=self._incoming)
         draft = Path(name)
         try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(preamble)
-                file.write(dataset)
-            instance = _checked(draft, announced)
-            sha256 = hashlib.sha256(dataset).hexdigest()
-            sync(draft)
-            with self._ledger.transaction() as db:
-                self._admit(db, draft, sha256, instance, announced.sender)
+            with open(descriptor, "w+b") as file:  # noqa: PTH123
+                sha256 = write_draft(file, header, blocks, self._incoming, self._limits)
+                n_bytes = file.tell()
+                instance = check_draft(draft, announced, self._limits)
+                os.fsync(descriptor)
+            self._admit(
+                draft,
+                Arrival(sha256, instance, origin.sender, origin.called, origin.received, n_bytes, self.path(sha256)),
+            )
         finally:
             draft.unlink(missing_ok=True)
         return instance
 
-    def files(self, series: int) -> list[Path]:
-        """The first object that came under each of the series' instance UIDs."""
-        rows = self._ledger.rows("SELECT sha256 FROM instances WHERE series = ? AND NOT conflicting", series)
-        return [self._path(row["sha256"]) for row in rows]
+    def store_file(self, path: Path, sender: str = "A@h", called: str = DEFAULT_AE_TITLE) -> Instance:
+        """Store a file as if `sender` had sent it."""
+        instance = read_instance(path)
+        uids = (instance.sop_class_uid, instance.sop_instance_uid, instance.transfer_syntax_uid)
+        with open_data_set(path) as file:
+            return self.store(
+                Announced(*uids, Sender.parse(sender), called), iter(partial(file.read, BLOCK_BYTES), b"")
+            )
+
+    def digests(self) -> set[str]:
+        """Of the files that are on the disk."""
+        return {name[:64] for name in os.listdir(self._folder) if re.fullmatch(r"[0-9a-f]{64}\.dcm", name)}  # noqa: PTH208
+
+    def describe(self, sha256: str) -> Arrival:
+        """What a file says of itself. One that does not name its origin is dated by the file system."""
+        path = self.path(sha256)
+        elements, parsed = require_elements(path)
+        instance = summarise(path, elements, parsed)
+        if instance.damage:
+            raise InputError(f"{path.name} {instance.damage}.")
+        status = path.stat()
+        origin = _Origin(sender="", called="", received=datetime.fromtimestamp(status.st_mtime, UTC))
+        if elements.text("PrivateInformationCreatorUID") == _ORIGIN_CREATOR:
+            with suppress(ValidationError):
+                origin = _Origin.model_validate_json(elements.raw("PrivateInformation"))
+        return Arrival(sha256, instance, origin.sender, origin.called, origin.received, status.st_size, path)
+
+    def is_intact(self, sha256: str) -> bool:
+        """Whether the file is there, and its data set has the digest that names it."""
+        try:
+            with open_data_set(self.path(sha256)) as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+        except OSError:
+            return False
 
     def dump_header(self, header: SeriesHeader) -> str:
         """JSON without the spool's location, so that the node's folder can be moved."""
@@ -83,69 +160,36 @@ class Spool:
         """The digest of a spooled file's data set."""
         return path.stem
 
-    def _path(self, sha256: str) -> Path:
-        return self._folder / f"{sha256}.dcm"
+    def path(self, sha256: str) -> Path:
+        return spooled_path(self._folder.parent, sha256)
 
-    def _admit(self, db: sqlite3.Connection, draft: Path, sha256: str, instance: Instance, sender: str) -> None:
-        series = _series_of(db, instance)
-        query = "SELECT sha256 FROM instances WHERE series = ? AND sop_instance_uid = ?"
-        known = [row["sha256"] for row in db.execute(query, (series, instance.sop_instance_uid))]
-        is_recoded = sha256 not in known and any(same_object(draft, self._path(other)) for other in known)
-        if not is_recoded:
-            draft.replace(self._path(sha256))  # Also for a duplicate, which thereby mends a lost or damaged file.
-            sync(self._folder)
-        if is_recoded or sha256 in known:
-            _note_duplicate(db, series, instance.sop_instance_uid)
-            return
-        db.execute(
-            "INSERT INTO instances (sha256, series, sop_instance_uid, conflicting, sender) VALUES (?, ?, ?, ?, ?)",
-            (sha256, series, instance.sop_instance_uid, bool(known), sender),
-        )
-        db.execute(
-            "UPDATE series SET receiving = 1, n_instances = n_instances + ?, n_conflicts = n_conflicts + ?"
-            " WHERE id = ?",
-            (not known, bool(known), series),
-        )
+    def _admit(self, draft: Path, arrival: Arrival) -> None:
+        """Comparing can take long, so it is done between transactions, and the catalogue is then asked again."""
+        holds_it: dict[str, bool] = {}
+        while others := self._try_to_admit(draft, arrival, holds_it):
+            for other in others:
+                is_same_name = other == arrival.sha256
+                holds_it[other] = self.is_intact(other) if is_same_name else is_copy(self.path(other), draft)
 
-
-def _checked(path: Path, announced: Announced) -> Instance:
-    """No message quotes the object, because the listener logs them."""
-    try:
-        instance = read_instance(path)
-    except InputError:
-        raise InputError("it cannot be parsed, or has no series UID") from None
-    if instance.damage:
-        raise InputError(f"it {instance.damage}")
-    if not all(map(_UID.fullmatch, (instance.study_uid, instance.series_uid, instance.sop_instance_uid))):
-        raise InputError("its study, series or instance UID is missing or malformed")
-    if (instance.sop_class_uid, instance.sop_instance_uid) != astuple(announced)[:2]:
-        raise WrongObjectError("its class or instance UID differs from its request's")
-    return instance
-
-
-def _note_duplicate(db: sqlite3.Connection, series: int, sop_instance_uid: str) -> None:
-    """A series that is sent again is matched again, and its failed jobs get another try.
-
-    One instance stands for the series, so that this happens once however many it has.
-    """
-    [marker] = db.execute("SELECT min(sop_instance_uid) FROM instances WHERE series = ?", (series,)).fetchone()
-    if sop_instance_uid == marker:
-        db.execute("UPDATE series SET receiving = 1 WHERE id = ?", (series,))
-        db.execute(
-            "UPDATE jobs SET state = 'waiting', reason = 'Its series is being sent again.', n_attempts = 0,"
-            " updated = CURRENT_TIMESTAMP WHERE primary_series = ? AND state = 'failed'",
-            (series,),
-        )
-
-
-def _series_of(db: sqlite3.Connection, instance: Instance) -> int:
-    """Two patients' objects are two series, even under the same UIDs."""
-    identity = [*astuple(instance.patient), instance.study_uid, instance.series_uid]
-    fingerprint = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
-    if row := db.execute("SELECT id FROM series WHERE fingerprint = ?", (fingerprint,)).fetchone():
-        return row["id"]
-    return db.execute(
-        "INSERT INTO series (fingerprint, study_uid, series_uid, modality, n_expected) VALUES (?, ?, ?, ?, ?)"
-        " RETURNING id",
-        (fingerprint, instance.study_uid, instance.series_uid, instance.modality, instance.n_expected),
-    ).fetchone()["id"]
+    def _try_to_admit(self, draft: Path, arrival: Arrival, holds_it: dict[str, bool]) -> list[str]:
+        """Returns the known objects that have to be compared with this one first, if there are any."""
+        with self._admitting:
+            is_new_file = False
+            try:
+                with self._catalogue.transaction() as db:
+                    known = self._catalogue.known(db, arrival.instance)
+                    candidates = [arrival.sha256] if arrival.sha256 in known else known
+                    if others := [other for other in candidates if other not in holds_it]:
+                        return others
+                    twin = next((other for other in candidates if holds_it[other]), None)
+                    if twin is None or not self.path(twin).exists():  # A duplicate mends a lost or damaged file.
+                        is_new_file = not arrival.path.exists()
+                        draft.replace(arrival.path)
+                        sync(self._folder)
+                        twin = arrival.sha256 if arrival.sha256 in known else None
+                    self._catalogue.record(db, arrival, twin)
+            except BaseException:
+                if is_new_file:
+                    arrival.path.unlink(missing_ok=True)
+                raise
+        return []
