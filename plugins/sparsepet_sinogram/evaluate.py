@@ -20,7 +20,7 @@ _FREE_SETTINGS = {"n_scans", "prompts", "paired_scans", "device", "model", "mode
 
 
 def evaluate(inputs: Sequence[Path], out: Path, settings: EvaluateSettings, progress: Progress) -> str:
-    folders = {RESTORED: settings.model} if RESTORED in settings.methods else {}
+    folders: dict[str, Path | None] = {RESTORED: settings.model} if RESTORED in settings.methods else {}
     folders |= {f"model {number}": folder for number, folder in enumerate(settings.models, start=2)}
     scorer = Scorer(settings, {name: load_restorer(folder, settings.device) for name, folder in folders.items()})
     progress("Reading the anatomy", 0, 1)

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Progress
 from sparsepet_sinogram.clough_tocher import CloughTocher
+from sparsepet_sinogram.terms import Terms, full_ring_tensors
 
 _STAGE = "Interpolating"
 _PLANES_TOGETHER = 32
@@ -25,14 +25,15 @@ def interpolate(
     planes: Sequence[int] | None = None,
     *,
     as_published: bool = False,
-) -> tuple[Tensor, Tensor, Tensor | None]:
+) -> Terms:
     """The filled prompts, with the full ring's factors and additive term. Given `planes`, others may stay unfilled.
 
     A partly measured bin is divided by its measured fraction, unless `as_published`: the paper leaves it low.
     Undershoots below zero are kept, since cutting them off would add counts.
     """
     progress(_STAGE, 0, 1)
-    factors, additive = scan.full_ring_terms()
+    factors, additive = full_ring_tensors(scan, device)
+    per_line = factors.cpu().numpy()
     filled = np.zeros(scan.geometry.shape, np.float32)
     alike: dict[bytes, list[int]] = defaultdict(list)
     if planes is None or not all(scan.weights[plane].any() for plane in planes):
@@ -40,14 +41,14 @@ def interpolate(
     for plane in planes:
         known = scan.weights[plane] > 0
         np.divide(scan.prompts[plane], 1 if as_published else scan.fraction[plane], out=filled[plane], where=known)
-        if (factors[plane] > 0)[~known].any():
+        if (per_line[plane] > 0)[~known].any():
             alike[np.packbits(known).tobytes()].append(plane)
 
     def fill(operator: CloughTocher, known: NDArray[np.bool_], group: list[int]) -> None:
         values = operator(np.stack([filled[plane][known] for plane in group], axis=1))
         for plane, column in zip(group, values.T, strict=True):
             filled[plane][~known] = column
-            filled[plane] *= factors[plane] > 0
+            filled[plane] *= per_line[plane] > 0
 
     empty = []
     for done, group in enumerate(alike.values()):
@@ -62,12 +63,8 @@ def interpolate(
     if empty:
         _fill_planes(filled, empty, scan)
         for plane in empty:
-            filled[plane] *= factors[plane] > 0
-    return (
-        torch.as_tensor(filled, device=device),
-        torch.as_tensor(factors, device=device),
-        None if additive is None else torch.as_tensor(additive, device=device),
-    )
+            filled[plane] *= per_line[plane] > 0
+    return torch.as_tensor(filled, device=device), factors, additive
 
 
 def _fill_planes(sinogram: NDArray[np.float32], empty: list[int], scan: api.SparseScan) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import no_progress
 from sparsepet_sinogram.interpolate import interpolate
 from sparsepet_sinogram.model import Restorer
 from sparsepet_sinogram.restore import Guide
+from sparsepet_sinogram.terms import Terms, full_ring_tensors
 
 FULL_RING, DISTORTED, NO_NETWORK, MATCHED, RESTORED = (
     "full ring",
@@ -20,16 +20,14 @@ FULL_RING, DISTORTED, NO_NETWORK, MATCHED, RESTORED = (
     "restored",
 )
 
-Terms = tuple[Tensor, Tensor, Tensor | None]
-"""Prompts, factors and additive term."""
 Filler = Callable[[api.SparseScan, Guide], Terms]
 
 
 def _distorted(scan: api.SparseScan, guide: Guide) -> Terms:
     """The missing lines are taken for lines that counted nothing. The background is scaled to the counts left."""
-    factors, additive = scan.full_ring_terms()
-    background = None if additive is None else torch.as_tensor(additive) * float(scan.fraction.mean())
-    return torch.as_tensor(scan.prompts), torch.as_tensor(factors), background
+    factors, additive = full_ring_tensors(scan, guide.projector.device)
+    background = None if additive is None else additive * float(scan.fraction.mean())
+    return torch.as_tensor(scan.prompts), factors, background
 
 
 def _interpolated(scan: api.SparseScan, guide: Guide, *, as_published: bool) -> Terms:

@@ -46,9 +46,8 @@ def _lesions(level: Level) -> Figure:
                     size: found for size in DIAMETERS_MM if (found := level.values(method, f"{kind}{name} {size} mm"))
                 }
                 places, colour = np.array(list(sizes)) + 0.25 * (number - (len(methods) - 1) / 2), f"C{number}"
-                axes.vlines(
-                    places, *np.reshape([np.percentile(each, (5, 95)) for each in sizes.values()], (-1, 2)).T, colour
-                )
+                low, high = ([np.percentile(each, end) for each in sizes.values()] for end in (5, 95))
+                axes.vlines(places, low, high, colors=colour)
                 axes.plot(places, [np.mean(each) for each in sizes.values()], "o", color=colour, label=method)
             axes.axhline(1, color="grey", linewidth=0.7)
             axes.set(title=f"{kind or '4:1 '}lesions: {title}", xticks=DIAMETERS_MM, xlabel="Diameter, mm")
@@ -113,7 +112,7 @@ def _planes(planes: Samples) -> Figure:
 def _differences(slices: Samples, anatomy: str) -> Figure:
     body = slices.pop("body") > 0
     box = np.ix_(*(np.flatnonzero(np.convolve(body.any(axis), np.ones(7), "same")) for axis in (1, 0)))
-    top = 1.2 * np.percentile(slices["reference"][body], 99.5) if body.any() else 1
+    top = 1.2 * float(np.percentile(slices["reference"][body], 99.5)) if body.any() else 1
     figure, (images, differences, histograms) = _panels(3, len(slices), (2.6, 2.2))
     for number, (method, values) in enumerate(slices.items()):
         difference = values - slices[FULL_RING]

@@ -12,15 +12,17 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError, Progress, no_progress
 from sparsepet_sinogram.anatomy import Anatomy
 from sparsepet_sinogram.coverage import Coverage
-from sparsepet_sinogram.evaluation.methods import FULL_RING, MATCHED, NO_NETWORK, RESTORED, Terms, fillers
+from sparsepet_sinogram.evaluation.methods import FULL_RING, MATCHED, NO_NETWORK, RESTORED, fillers
 from sparsepet_sinogram.evaluation.record import Record, Samples, level_name
 from sparsepet_sinogram.evaluation.similarity import similarity
 from sparsepet_sinogram.evaluation.subject import Subject
 from sparsepet_sinogram.evaluation.truth import Image, Measures, Truth
 from sparsepet_sinogram.model import Restorer
+from sparsepet_sinogram.reconstruction import measured_slices
 from sparsepet_sinogram.restore import Guide, make_guide
 from sparsepet_sinogram.settings import EvaluateSettings
 from sparsepet_sinogram.simulate import UNSEEN_STREAM, geometry_of
+from sparsepet_sinogram.terms import Terms
 
 _LEAST_COUNTS = 1000
 # Eight scans give the paper's 100,000.
@@ -43,9 +45,9 @@ class Scorer:
         return self._last
 
     @property
-    def projector(self) -> api.Projector:
+    def last_guide(self) -> Guide:
         assert self._last is not None
-        return self._last.projector
+        return self._last
 
     def is_paired(self, index: int) -> bool:
         return self.settings.paired_scans is None or index < self.settings.paired_scans
@@ -78,7 +80,7 @@ class _FullRing:
 
     @cached_property
     def _sensitivities(self) -> list[Tensor]:
-        return api.subset_sensitivities(self._scorer.projector, self.subject.factors)
+        return api.subset_sensitivities(self._scorer.last_guide.projector, self.subject.factors)
 
     def unfiltered(self, terms: Terms, scale: float = 1.0) -> Tensor:
         """OSEM, where the factors are expected to be `scale` times the subject's."""
@@ -86,12 +88,13 @@ class _FullRing:
         shared = all(map(torch.equal, terms[1].cpu(), own))
         sensitivities = [each * scale for each in self._sensitivities] if shared else None
         iterations = self._protocol.iterations
-        return api.osem(self._scorer.projector, *terms, iterations=iterations, sensitivities=sensitivities)
+        return api.osem(self._scorer.last_guide.projector, *terms, iterations=iterations, sensitivities=sensitivities)
 
     @cached_property
     def truth(self) -> Truth:
         unfiltered = self.unfiltered(_terms(self.subject.expected))
-        return Truth(self.subject.phantom, self._scorer.projector.grid, unfiltered, self._protocol.filter_mm)
+        guide, filter_mm = self._scorer.last_guide, self._protocol.filter_mm
+        return Truth(self.subject.phantom, guide.projector.grid, unfiltered, filter_mm, measured_slices(guide.image))
 
     @cached_property
     def true_change(self) -> Image:

@@ -1,7 +1,7 @@
 """Scores of an image against the reconstruction of noise-free full-ring data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,10 +32,14 @@ class Truth:
     grid: api.ImageGrid
     unfiltered: Tensor
     filter_mm: float
+    slices: slice
+    """Those that measured lines cross. `process` delivers no others, so no others are scored."""
 
     def filtered(self, image: Tensor, filter_mm: float | None = None) -> Image:
-        blurred = api.gaussian_blur(image, self.grid, self.filter_mm if filter_mm is None else filter_mm)
-        return blurred.contiguous().cpu().numpy()
+        kept, result = image[self.slices], np.zeros(self.grid.shape, np.float32)
+        grid, fwhm_mm = replace(self.grid, n_slices=len(kept)), self.filter_mm if filter_mm is None else filter_mm
+        result[self.slices] = api.gaussian_blur(kept, grid, fwhm_mm).cpu().numpy()
+        return result
 
     @cached_property
     def reference(self) -> Image:
@@ -44,7 +48,7 @@ class Truth:
     @cached_property
     def body(self) -> NDArray[np.bool_]:
         mu_per_mm = api.regridded(torch.from_numpy(self.phantom.mu_per_mm), self.phantom.grid, self.grid)
-        return mu_per_mm.contiguous().numpy() > _BODY_MU_PER_MM
+        return self.filtered(mu_per_mm, 0) > _BODY_MU_PER_MM
 
     def scores(self, image: Image) -> Measures:
         found, reference = image[self.body], self.reference[self.body]

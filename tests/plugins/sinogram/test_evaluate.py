@@ -120,9 +120,15 @@ def with_sphere(image, centre_mm, excess):
     return image
 
 
-def uniform_truth(lesions=()):
+def uniform_truth(lesions=(), slices=slice(None)):
     ones = np.ones(GRID.shape, np.float32)
-    return Truth(api.Phantom(GRID, ones, ones * 0.0096, lesions), GRID, torch.from_numpy(ones), 0)
+    return Truth(api.Phantom(GRID, ones, ones * 0.0096, lesions), GRID, torch.from_numpy(ones), 0, slices)
+
+
+def test_slices_that_no_line_crosses_neither_count_nor_dim_their_neighbours():
+    truth, image = uniform_truth(slices=slice(38)), torch.ones(GRID.shape)
+    image[38:] = 0
+    assert truth.scores(truth.filtered(image, 8))["NRMSE"] == pytest.approx([0], abs=1e-5)
 
 
 def test_false_hot_spots_are_counted_once_each_and_not_at_lesions():
