@@ -13,7 +13,7 @@ def is_allowed(sender: Sender, allow: Sequence[Sender]) -> bool:
     """Whether one entry has both the sender's AE title and its address. With no entries, whether it is local."""
     if not allow:
         return is_loopback(sender.host)
-    return any(entry.ae_title == sender.ae_title and sender.host in _addresses(entry.host) for entry in allow)
+    return any(entry.ae_title == sender.ae_title and sender.host in addresses_of(entry.host) for entry in allow)
 
 
 def listening_address(allow: Sequence[Sender]) -> str:
@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _addresses(host: str) -> set[str]:
+def addresses_of(host: str) -> set[str]:
     try:
         return {str(found[4][0]) for found in socket.getaddrinfo(host, None, socket.AF_INET)}
     except OSError:

@@ -69,6 +69,15 @@ class Catalogue(Protocol):
         """Note a new file, or that the object with that digest came again."""
 
 
+def is_intact(path: Path) -> bool:
+    """Whether a spooled file is there, and its data set has the digest that names it."""
+    try:
+        with open_data_set(path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == path.stem  # type: ignore[arg-type]
+    except OSError:
+        return False
+
+
 class Spool:
     """The folder of received objects, kept in step with the catalogue."""
 
@@ -140,12 +149,7 @@ class Spool:
         return Arrival(sha256, instance, origin.sender, origin.called, origin.received, status.st_size, path)
 
     def is_intact(self, sha256: str) -> bool:
-        """Whether the file is there, and its data set has the digest that names it."""
-        try:
-            with open_data_set(self.path(sha256)) as file:
-                return hashlib.file_digest(file, "sha256").hexdigest() == sha256
-        except OSError:
-            return False
+        return is_intact(self.path(sha256))
 
     def dump_header(self, header: SeriesHeader) -> str:
         """JSON without the spool's location, so that the node's folder can be moved."""
