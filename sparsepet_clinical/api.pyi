@@ -76,11 +76,10 @@ from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout
 from .tomography.dead_crystals import silent_crystals as silent_crystals
-from .tomography.crystal_pairs import fan_sums as fan_sums
-from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.device import choose_device as choose_device
 from .tomography.filters import gaussian_blur as gaussian_blur
 from .tomography.filters import regridded as regridded
@@ -95,6 +94,7 @@ from .tomography.layout import parse_layout as parse_layout
 from .tomography.osem import osem as osem
 from .tomography.osem import subset_sensitivities as subset_sensitivities
 from .tomography.projector import Projector as Projector
+from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.scan_info import PatientPosition as PatientPosition
 from .tomography.scan_info import ScanInfo as ScanInfo
 from .tomography.scanner import Protocol as Protocol

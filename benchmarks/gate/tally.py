@@ -35,8 +35,9 @@ def judged(kind: str, job: Callable[[], Result], conditions: Conditions) -> Tria
         result = job()
     except InputError as error:
         return Trial(kind, REFUSED, conditions, reasons=[str(error)])
-    verdict, reasons = gate(result, ())
-    return Trial(kind, verdict.value, conditions, {each.name: each.value for each in result.metrics}, list(reasons))
+    found = gate(result, (), {})
+    values = {each.name: each.value for each in result.metrics}
+    return Trial(kind, found.verdict.value, conditions, values, list(found.reasons))
 
 
 def resumed(folder: Path, cases: Iterable[str], run_case: Callable[[str], Iterable[Trial]]) -> list[Trial]:

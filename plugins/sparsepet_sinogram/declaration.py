@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import CONTRACT_VERSION, Hook, Plugin, Role, SeriesHeader, SeriesKind
+from sparsepet_sinogram.checks.names import METRIC_NAMES
 from sparsepet_sinogram.settings import EvaluateSettings, RunSettings, SimulateSettings, TrainSettings
 
 NAME = "sparse-sinogram"
@@ -24,12 +25,13 @@ def _depends_on(settings: RunSettings) -> list[Path]:
 
 PLUGIN = Plugin(
     name=NAME,
-    version="1",
+    version="2",
     contract_version=CONTRACT_VERSION,
     summary="Restores the sinograms of a scanner with missing detectors, and reconstructs them with OSEM.",
     roles=(Role("emission", _objection),),
     run=Hook("sparsepet_sinogram.run:run", RunSettings),
     depends_on=_depends_on,
+    metric_names=METRIC_NAMES,
     simulate=Hook("sparsepet_sinogram.simulate:simulate", SimulateSettings),
     train=Hook("sparsepet_sinogram.train:train", TrainSettings),
     export_onnx=Hook("sparsepet_sinogram.export:export"),

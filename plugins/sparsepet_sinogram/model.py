@@ -1,5 +1,6 @@
 """A trained model, as ONNX Runtime runs it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,9 +39,15 @@ class Restorer:
     def device(self) -> str:
         return self.sinogram_network.session.device
 
-    def restore(self, scan: api.SparseScan, guide: Guide, progress: Progress) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The restored prompts, with the full ring's factors and additive term."""
-        return restore(scan, guide, self.guide_network, self.sinogram_network, progress)
+    def objection(self, scan: api.SparseScan) -> str | None:
+        """Why the model was not made for this scan."""
+        return self.coverage.objection(Coverage.of(scan))
+
+    def restore(
+        self, scan: api.SparseScan, guide: Guide, progress: Progress, planes: Sequence[int] | None = None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The restored prompts, valid in `planes` if given, with the full ring's factors and additive term."""
+        return restore(scan, guide, self.guide_network, self.sinogram_network, progress, planes)
 
 
 def load_restorer(folder: Path | None, device: Device) -> Restorer:

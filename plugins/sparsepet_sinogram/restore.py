@@ -1,6 +1,6 @@
 """Filling in missing lines: a first OSEM is cleaned and projected as the guide, which the U-Net corrects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -80,7 +80,12 @@ def project_guide(guide: Guide, network: Network, additive: Tensor | None) -> Te
 
 
 def restore(
-    scan: api.SparseScan, guide: Guide, guide_network: Network, sinogram_network: Network, progress: Progress
+    scan: api.SparseScan,
+    guide: Guide,
+    guide_network: Network,
+    sinogram_network: Network,
+    progress: Progress,
+    planes: Sequence[int] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The restored prompts, `measured + (1 - fraction) * predicted mean`, with the full ring's factors and term."""
     device = guide.projector.device
@@ -97,6 +102,9 @@ def restore(
             prompts = prompts.addcmul(1 - fraction, mean)
         restored[planes] = prompts
 
+    if planes is not None:
+        api.parallel_map(fill, [slice(plane, plane + 1) for plane in planes], device)
+        return restored, factors, additive
     for group in api.bands(len(restored), _PLANES_PER_REPORT):
         pieces = api.bands(group.stop - group.start, 1, device)
         api.parallel_map(fill, [slice(group.start + each.start, group.start + each.stop) for each in pieces], device)

@@ -1,14 +1,18 @@
-"""The plugin's job: find the layout, restore what is missing where the model applies, and reconstruct."""
+"""The plugin's job: find the layout, restore what is missing where the model applies, reconstruct, and check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from torch import Tensor
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result
-from sparsepet_sinogram.coverage import Coverage
-from sparsepet_sinogram.metrics import restoration_metrics, scan_metrics
+from sparsepet_sinogram.checks.findings import Findings
+from sparsepet_sinogram.checks.held_out import Fill
+from sparsepet_sinogram.interpolate import interpolate
 from sparsepet_sinogram.model import Restorer, load_restorer
 from sparsepet_sinogram.reconstruction import Reconstruction, measured_slices
-from sparsepet_sinogram.restore import MEASURED_STAGE, make_guide, restore
+from sparsepet_sinogram.restore import MEASURED_STAGE, Guide, make_guide
 from sparsepet_sinogram.settings import RunSettings
 
 
@@ -22,11 +26,8 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     progress("Checking the layout", 0, 1)
     layout, source = _layout(acquisition, settings)
     scan = api.resolve_scan(acquisition, layout)
-    metrics = scan_metrics(scan, None if source == "data" else api.silent_share(acquisition, layout))
-    layout_warnings = []
-    if source != "data" and not api.explains_counts(acquisition, layout):
-        layout_warnings.append("The counts are more uneven than the layout explains, so more crystals may be missing.")
-    restorer, notes, model_warnings = _restorer(scan, settings)
+    findings = Findings(acquisition, scan, layout, source != "data", reconstruction, progress)
+    fill, restorer, notes, model_warnings = _method(scan, settings)
     details: dict[str, str | float | bool] = {
         "scanner": scan.geometry.scanner.name,
         "layout": layout.name,
@@ -36,8 +37,10 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
         "device": device.type,
         "network_ran": restorer is not None,
     }
+    if restorer is not None:
+        details["network_device"] = restorer.device
 
-    guide = None if restorer is None else make_guide(scan, device, progress)
+    guide = None if fill is None else make_guide(scan, device, progress)
     if guide is not None and reconstruction.is_usual:
         projector, plain = guide.projector, guide.image
     else:
@@ -46,43 +49,47 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
             projector, (scan.prompts, scan.weights, scan.additive), MEASURED_STAGE, progress
         )
     slices = measured_slices(plain)
+    series = partial(Image, corrections=acquisition.corrections)
     images = [
-        Image(
+        series(
             name="no-network",
             volume=reconstruction.volume(plain, slices, position),
-            purpose=Purpose.RESULT if restorer is None else Purpose.FALLBACK,
+            purpose=Purpose.RESULT if fill is None else Purpose.FALLBACK,
             description="PET OSEM, no network",
             method=reconstruction.method,
-            corrections=acquisition.corrections,
         )
     ]
 
-    if restorer is not None and guide is not None:
-        terms = restore(scan, guide, restorer.guide_network, restorer.sinogram_network, progress)
+    if fill is None or guide is None:
+        findings.check_plain(projector, plain, slices)
+    else:
+        terms = fill(scan, guide, progress, None)
         restored = reconstruction.unfiltered(projector, terms, "Reconstructing the restored sinogram", progress)
-        sensitivity = api.regridded(guide.sensitivity, guide.projector.grid, reconstruction.grid)
-        prompts_per_subset = float(scan.prompts.sum()) / reconstruction.subsets
-        metrics += restoration_metrics(restored, plain, sensitivity, reconstruction.grid, prompts_per_subset)
-        details["network_device"] = restorer.sinogram_network.session.device
-        result = Image(
+        full_ring_terms = terms[1:]
+        # Each check makes a sinogram of its own, in the memory that the last step gave up.
+        del terms
+        findings.check_held_out(full_ring_terms, fill, guide)
+        del full_ring_terms
+        findings.check_restored(projector, plain, restored, slices, position)
+        result = series(
             name="restored",
             volume=reconstruction.volume(restored, slices, position),
             purpose=Purpose.RESULT,
-            description="PET U-Net restored",
-            method=f"U-Net, {reconstruction.method}",
-            learned=True,
-            corrections=acquisition.corrections,
+            description="PET U-Net restored" if restorer else "PET interpolated",
+            method=f"{'U-Net' if restorer else 'Interpolation'}, {reconstruction.method}",
+            learned=restorer is not None,
         )
         images.insert(0, result)
-        notes.append("Restoration lowers the uptake of lesions under about 17 mm. Read those in the no-network image.")
 
     return Result(
         images=tuple(images),
-        metrics=tuple(metrics),
+        metrics=findings.metrics,
+        figures=findings.figures,
+        significance=findings.significance,
         model=None if restorer is None else restorer.model,
         details=details,
-        notes=(*scan.notes, *notes),
-        warnings=(*position_warnings, *layout_warnings, *_correction_warnings(acquisition), *model_warnings),
+        notes=(*scan.notes, *notes, *findings.notes),
+        warnings=(*position_warnings, *findings.warnings, *_correction_warnings(acquisition), *model_warnings),
     )
 
 
@@ -107,19 +114,27 @@ def _position(acquisition: api.Acquisition, settings: RunSettings) -> tuple[api.
     ]
 
 
-def _restorer(scan: api.SparseScan, settings: RunSettings) -> tuple[Restorer | None, list[str], list[str]]:
-    """The model if it is to run, then notes and warnings."""
+def _method(scan: api.SparseScan, settings: RunSettings) -> tuple[Fill | None, Restorer | None, list[str], list[str]]:
+    """What fills the missing lines, if anything is to, and the model that it runs; then notes and warnings."""
     if settings.restore == "none":
-        return None, [], []
+        return None, None, [], []
     if scan.fraction.min() == 1:
-        return None, ["No line is missing, so the network did not run."], []
+        return None, None, ["No line is missing, so the network did not run."], []
+    if settings.restore == "interpolate":
+        return _interpolate, None, [], []
     restorer = load_restorer(settings.model, settings.device)
-    objection = restorer.coverage.objection(Coverage.of(scan))
+    objection = restorer.objection(scan)
     if objection is None:
-        return restorer, [], []
+        return restorer.restore, restorer, [], []
     if settings.force_network:
-        return restorer, [], [f"The network was forced to run, although {objection}."]
-    return None, [], [f"Reconstructed without the network, because {objection}."]
+        return restorer.restore, restorer, [], [f"The network was forced to run, although {objection}."]
+    return None, None, [], [f"Reconstructed without the network, because {objection}."]
+
+
+def _interpolate(
+    scan: api.SparseScan, guide: Guide, progress: Progress, planes: Sequence[int] | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    return interpolate(scan, guide.projector.device, progress, planes)
 
 
 def _correction_warnings(acquisition: api.Acquisition) -> list[str]:

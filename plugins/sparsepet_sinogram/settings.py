@@ -13,8 +13,8 @@ Device = Literal["auto", "cpu", "cuda"]
 class RunSettings(Settings):
     layout: str = "auto"
     """auto, full, chessboard:AxT[:odd], ring-gaps:KEEP:DROP, block-gaps:KEEP:DROP, or a crystal-mask file."""
-    restore: Literal["unet", "none"] = "unet"
-    """How missing lines are treated: filled in by the model, or left out of OSEM."""
+    restore: Literal["unet", "interpolate", "none"] = "unet"
+    """How missing lines are treated: filled in by the model, interpolated, or left out of OSEM."""
     force_network: bool = False
     """Run the model even on a scan that it was not trained for. The result carries a warning."""
     model: Path | None = None

@@ -40,15 +40,15 @@ def explains_counts(scan: Acquisition, layout: Layout) -> bool:
     return scan.crystal_counts is not None or _tells_crystals_apart(scan.geometry) or counts_are_even(scan, layout)
 
 
-def silent_share(scan: Acquisition, layout: Layout) -> float | None:
-    """The share of the layout's crystals that recorded nothing and have a factor. None with too few counts."""
+def silent_crystals(scan: Acquisition, layout: Layout) -> NDArray[np.bool_] | None:
+    """(ring, crystal): the layout's crystals that recorded nothing and have a factor. None with too few counts."""
     found = _layout_from(scan.geometry, scan.prompts, scan.crystal_counts, layout)
     if found is None:
         return None
     silent = layout.present & ~found.present
     if silent.any() and (modelled := _layout_from_factors(scan)):
         silent &= modelled.present
-    return float(silent.sum() / layout.present.sum())
+    return silent
 
 
 def _layout_from_factors(scan: Acquisition) -> Layout | None:

@@ -32,6 +32,13 @@ def name_of(present: NDArray[np.bool_], scanner: Scanner) -> str | None:
     return next((each.name for each in _candidates(scanner) if not ((each.present != present) & real).any()), None)
 
 
+def enclosing_layout(present: NDArray[np.bool_], scanner: Scanner) -> Layout:
+    """The named layout with the fewest crystals that has all of these."""
+    needed = present & scanner.real_crystals
+    enclosing = (each for each in _candidates(scanner) if each.present[needed].all())
+    return min(enclosing, key=lambda each: np.count_nonzero(each.present & scanner.real_crystals))
+
+
 def layout_from_empty_bins(geometry: SinogramGeometry, sinogram: NDArray[np.float32]) -> Layout:
     """The named layout that empties the most bins and none that has counts; the full ring if there is none.
 

@@ -55,7 +55,7 @@ def test_too_few_counts_ask_for_the_setting(name):
     scan = small_scan(layout=name, n_prompts=3000)
     with pytest.raises(api.InputError, match=r"too few counts.*Set layout"):
         api.find_layout(scan)
-    assert api.silent_share(scan, scan.layout) is None
+    assert api.silent_crystals(scan, scan.layout) is None
 
 
 @pytest.mark.parametrize("n_prompts", [5e3, 1e4, 2e4, 4e4, 1e5])
@@ -85,8 +85,8 @@ def test_rings_that_see_no_activity_are_not_dead():
 @pytest.mark.parametrize("span", [1, 7])
 def test_a_layout_that_keeps_dead_crystals_is_noticed(span):
     scan = small_scan(small_geometry(span), "chessboard:1x1")
-    assert api.silent_share(scan, scan.layout) == 0
-    assert api.silent_share(scan, api.parse_layout("full", scan.geometry.scanner)) == 0.5
+    assert api.silent_crystals(scan, scan.layout).sum() == 0
+    assert api.silent_crystals(scan, api.parse_layout("full", scan.geometry.scanner)).mean() == 0.5
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_crystals_that_the_factors_switch_off_are_not_unexplained():
     scan = small_scan(layout=dead_block())
     modelled = replace(scan, factors=scan.factors * dead_block().measured_fraction(scan.geometry))
     full = api.parse_layout("full", scan.geometry.scanner)
-    assert (api.silent_share(scan, full), api.silent_share(modelled, full)) == (24 / (12 * 144), 0)
+    assert (api.silent_crystals(scan, full).sum(), api.silent_crystals(modelled, full).sum()) == (24, 0)
 
 
 @pytest.mark.parametrize("layout", ["full", "chessboard:1x1", "dead block"])

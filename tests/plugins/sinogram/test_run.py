@@ -5,32 +5,19 @@ import pytest
 import torch
 
 from sparsepet_clinical import api
-from sparsepet_clinical.plugin import Input, Purpose, SeriesHeader, SeriesKind, no_progress
+from sparsepet_clinical.pipeline.gate import gate
+from sparsepet_clinical.plugin import Purpose, no_progress
 from sparsepet_sinogram.anatomy import PROCEDURAL
+from sparsepet_sinogram.declaration import PLUGIN
 from sparsepet_sinogram.evaluation.scoring import Scorer
-from sparsepet_sinogram.metrics import restoration_metrics
 from sparsepet_sinogram.model import load_restorer
 from sparsepet_sinogram.restore import make_guide, restore
-from sparsepet_sinogram.run import run
-from sparsepet_sinogram.settings import EvaluateSettings, RunSettings, SimulateSettings
+from sparsepet_sinogram.settings import EvaluateSettings, SimulateSettings
 from sparsepet_sinogram.simulate import simulated_scan
 from tests.support.scans import small_geometry, small_scan
+from tests.support.sinogram_jobs import failed, result_of
 
 CPU = torch.device("cpu")
-
-
-def result_of(scan, **settings):
-    header = SeriesHeader(kind=SeriesKind.RAW_EMISSION, files=(), modality="PT")
-    return run({"emission": Input(header, scan)}, RunSettings(**settings), no_progress)
-
-
-def failed(metrics):
-    """The names of the metrics past a fail limit."""
-    return [
-        metric.name
-        for metric in metrics
-        if not (metric.limits.fail_below or -np.inf) <= metric.value <= (metric.limits.fail_above or np.inf)
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +39,8 @@ def test_a_sparse_scan_is_restored_and_keeps_its_fallback(demo_result):
         demo_result.details.items() >= {"layout": "chessboard:1x1", "layout_from": "data", "network_ran": True}.items()
     )
     assert demo_result.model.manifest.trained_on_simulation
-    assert (demo_result.warnings, failed(demo_result.metrics)) == ((), [])
+    assert gate(demo_result, ()).reasons == ()
+    assert {metric.name for metric in demo_result.metrics} == set(PLUGIN.metric_names) - {"silent_crystals"}
 
 
 def test_factors_that_are_zero_on_missing_lines_give_the_same_image(demo, demo_result):
@@ -91,24 +79,6 @@ def test_measured_counts_pass_through():
         )
 
 
-def test_the_gate_fails_a_lesion_that_was_erased_or_invented_and_a_wrong_scale(demo):
-    phantom, _, sparse = demo
-    guide = make_guide(api.resolve_scan(sparse, sparse.layout), CPU, no_progress)
-    grid = guide.projector.grid
-    truth = api.regridded(api.gaussian_blur(torch.from_numpy(phantom.activity), phantom.grid, 4), phantom.grid, grid)
-    sound = 0.25 * guide.image + 0.75 * truth
-    lesion = min((each for each in phantom.lesions if each.diameter_mm == 17), key=lambda each: abs(each.centre_mm[0]))
-    box, inside = api.ellipsoid(grid, lesion.centre_mm, [10] * 3)
-    erased, invented = sound.clone(), sound.clone()
-    erased[box] /= 1 + 3 * torch.from_numpy(inside)
-    invented[16:20, 62:66, 62:66] *= 4
-    found = [
-        failed(restoration_metrics(image, guide.image, guide.sensitivity, grid, sparse.prompts.sum() / 18))
-        for image in (sound, erased, invented, sound * 1.1)
-    ]
-    assert found == [[], ["local_uptake_change"], ["local_uptake_change"], ["total_uptake_change"]]
-
-
 def test_the_network_stays_off_outside_its_range_unless_forced(demo):
     unknown, weak = small_scan(layout="chessboard:1x1"), api.thin(demo[2], None, 0.01, np.random.default_rng(0))
     for scan, reason in ((unknown, "not trained for this scanner"), (weak, "prompts per mm")):
@@ -122,8 +92,8 @@ def test_the_network_stays_off_outside_its_range_unless_forced(demo):
 
 def test_a_full_scan_needs_no_network_and_a_wrong_layout_fails():
     full = result_of(small_scan())
-    assert (full.details["network_ran"], full.warnings, failed(full.metrics)) == (False, (), [])
-    assert failed(result_of(small_scan(layout="chessboard:2x2"), layout="full").metrics) == ["silent_crystals"]
+    assert (full.details["network_ran"], full.warnings, failed(full)) == (False, (), [])
+    assert failed(result_of(small_scan(layout="chessboard:2x2"), layout="full")) == ["silent_crystals"]
 
 
 def test_a_small_matrix_is_cut_from_the_whole_field():

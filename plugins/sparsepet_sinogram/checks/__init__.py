@@ -1,0 +1,1 @@
+"""Checks of a scan and of its restoration, from the measured data alone."""
