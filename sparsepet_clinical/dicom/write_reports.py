@@ -26,9 +26,12 @@ class ReportWriter:
         evidence = copy_identity(Dataset())
         carry_over(self._image, evidence, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))
         evidence.StudyInstanceUID = series_uid
+        # It also copies and parses the whole tree again, which takes longer than all the reports together.
+        items, content.ContentSequence = content.ContentSequence, []
         document = highdicom.sr.ComprehensiveSR(
             [evidence], content, **self._names(series_uid), is_complete=True, is_final=True
         )
+        document.ContentSequence = items
         # The content cites no instance, and the PACS may never get a held one.
         del document.CurrentRequestedProcedureEvidenceSequence
         self._save(document, folder, description)

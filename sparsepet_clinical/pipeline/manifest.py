@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from sparsepet_clinical.errors import InputError
 
@@ -20,7 +20,7 @@ _COLUMNS = {
     **dict.fromkeys(("reference", "ref"), "reference"),
     **{name: name for name in ("pet", "t1", "fa", "md", "dwi")},
 }
-_REGION = re.compile(r"(?:region|mask|roi|voi)s?(?:[\s:_=.-]+(.*)|(\d*))", re.IGNORECASE | re.DOTALL)
+_REGION = re.compile(r"(?:region|mask|roi|voi)s?(?:[\s:_.-]\s*:?\s*(.*)|(\d*))", re.IGNORECASE | re.DOTALL)
 _HEADINGS = "case, pet, mr, t1, fa, md, dwi, reference and region:NAME"
 
 
@@ -72,12 +72,12 @@ def _table(path: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
         raise InputError(f"The manifest {path} does not exist.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is larger than a manifest may be ({MAX_BYTES:,} bytes).")
-    decoded = from_bytes(path.read_bytes(), threshold=2, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in str(decoded):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path.name} is not text. Save the sheet as CSV UTF-8.")
     found = []
     for delimiter in ",;\t|":
-        records = _records(path, str(decoded), delimiter)
+        records = _records(path, text, delimiter)
         for line, cells in records:
             if {"case", "pet"} <= {_COLUMNS.get(_plain(cell)) for cell in cells}:
                 found.append((line, cells, records))

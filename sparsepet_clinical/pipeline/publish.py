@@ -106,5 +106,5 @@ def _input_entry(header: SeriesHeader, sha256: str) -> InputEntry:
         series_uid=header.series_uid,
         n_files=len(header.files),
         sha256=sha256,
-        acquired=header.acquired,
+        acquired=f"{header.acquired:%Y-%m-%d %H:%M}" if header.acquired else "",
     )

@@ -31,11 +31,11 @@ def images_to_show(result: Result, primary: Input) -> Shown:
     if isinstance(primary.data, Volume):
         earlier.append(("The input", primary.data))
     before = next((one for one in earlier if one[1].units is after.volume.units), None)
-    others = {
-        image.description: image.volume
+    others = [
+        (image.description, image.volume)
         for image in result.images
         if image is not after and not (before and image.volume is before[1])
-    }
+    ]
     return Shown(
         after=(after.description, after.volume), before=before, significance=result.significance, others=others
     )
@@ -43,7 +43,7 @@ def images_to_show(result: Result, primary: Input) -> Shown:
 
 def write_reports(record: QaRecord, shown: Shown, result: Result, folder: Path) -> None:
     """`folder` already holds the images."""
-    panels = draw_panels(shown)
+    panels = draw_panels(shown, at_worst=record.verdict != "pass")
     write_record(record, folder)
     write_report(record, panels, result.figures, folder)
     image = next(series for series in record.series if series.purpose == "result")

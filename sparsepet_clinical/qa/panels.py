@@ -1,7 +1,7 @@
 """The rows of pictures in the reports: before, after, their difference, and where it is significant."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from sparsepet_clinical.imaging.resample import cropped, on_grid, positions_mm
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.qa.pictures import Cuts, Plane, centre_of_uptake_mm, display_range
 from sparsepet_clinical.qa.significance_map import Significance
+from sparsepet_clinical.qa.verdict import quantity
 
 WHITE, BLACK, BLUE, RED = (255, 255, 255), (0, 0, 0), (20, 90, 220), (220, 30, 30)
 _DIFFERENCE_SHARE = 0.25
@@ -27,7 +28,7 @@ class Shown:
     before: tuple[str, Volume] | None = None
     reference: Volume | None = None
     significance: Significance | None = None
-    others: Mapping[str, Volume] = field(default_factory=dict)
+    others: Sequence[tuple[str, Volume]] = ()
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,13 @@ class Panels:
     """Where the planes cross."""
 
 
-def draw_panels(shown: Shown) -> Panels:
-    """All that compare share their cuts and their grey scale."""
+def draw_panels(shown: Shown, *, at_worst: bool = True) -> Panels:
+    """All that compare share their grey scale and their cuts, which `at_worst` puts through a significant change."""
     after = shown.after[1]
     before = shown.before and on_grid(shown.before[1], after)
     # The measured image sets the scale, so that a result that has gone wrong looks it.
     window = display_range(before or after)
-    point_mm, cut = _point(shown)
+    point_mm, cut = _point(shown, shown.significance if at_worst else None)
     grid = _visible_part(after, before, window[1], point_mm)
     cuts = Cuts(grid, point_mm)
 
@@ -75,13 +76,13 @@ def draw_panels(shown: Shown) -> Panels:
         rows.append(measured := _significance_panel(cuts, grid, shown.significance, backdrop, window))
     if shown.reference:
         rows.append(grey("Reference", "As it was scored", shown.reference))
-    for description, volume in shown.others.items():
+    for description, volume in shown.others:
         rows.append(_grey_panel("Also made", description, Cuts(volume, point_mm), volume, display_range(volume)))
     return Panels(rows, measured, f"The planes cross at {cut}, LPS ({', '.join(f'{round(x)}' for x in point_mm)}) mm.")
 
 
-def _point(shown: Shown) -> tuple[NDArray[np.float64], str]:
-    if found := shown.significance:
+def _point(shown: Shown, found: Significance | None) -> tuple[NDArray[np.float64], str]:
+    if found:
         sizes = np.abs(np.nan_to_num(found.scores.values))
         worst = np.unravel_index(sizes.argmax(), sizes.shape)
         if sizes[worst] > found.threshold:
@@ -131,10 +132,10 @@ def _significance_panel(
         paint = np.where(mark[..., None] > 0, RED, BLUE)
         painted.append((1 - opacity) * _ramp(plane, *window, (WHITE, (90, 90, 90))) + opacity * paint)
     is_marked = bool((np.abs(scores.values) > found.threshold).any())
-    caption = f"{found.meaning.rstrip('.')}. {'Marked where' if is_marked else 'Nowhere'} over {found.threshold:.3g}"
+    caption = f"{found.meaning.rstrip('.')}. Marked where the score is over {found.threshold:.3g}"
     title = "Significant change" if is_marked else "No significant change"
     return Panel(title, caption, cuts.pictures(painted), (BLUE, BLUE, WHITE, RED, RED), ("removed", "added"))
 
 
 def _end(value: float) -> str:
-    return f"{float(f'{value:.3g}'):g}"
+    return quantity(float(f"{value:.3g}"))

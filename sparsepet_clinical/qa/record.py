@@ -56,8 +56,8 @@ class InputEntry(_Entry):
     series_uid: str
     n_files: int
     sha256: str
-    acquired: datetime | None = None
-    """By the scanner's clock."""
+    acquired: str = ""
+    """As 2025-03-01 10:30, by the scanner's clock."""
 
 
 class ImageEntry(_Entry):
@@ -198,6 +198,11 @@ class QaRecord(_Entry):
             for image in self.images
         ]
         return images + [SeriesEntry(**report.model_dump(), purpose="report") for report in self.reports]
+
+
+def json_schema() -> dict[str, Any]:
+    """What `qa.schema.json` holds."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **QaRecord.model_json_schema()}
 
 
 def write_record(record: QaRecord, folder: Path) -> None:

@@ -18,9 +18,9 @@ from sparsepet_clinical.qa.record import QaRecord
 _MARGIN, _GAP = 28, 12
 _WIDTH = 2 * _MARGIN + 4 * SIDE_PX + 3 * _GAP
 _MAX_HEIGHT = 3000
-_MAX_REASONS, _MAX_NOTES, _MAX_METRICS, _MAX_LINES = 6, 4, 30, 3
+_MAX_REASONS, _MAX_NOTES, _MAX_FLAGGED, _MAX_PASSED, _MAX_LINES = 6, 4, 12, 45, 3
 _COLOURS = {"pass": "#1d7a3c", "warn": "#9a6200", "fail": "#b3261e"}
-_INK, _QUIET, _PAPER = "#f2f2f2", "#b4b4b4", "#101010"
+_INK, _QUIET, _TICK, _PAPER = "#f2f2f2", "#b4b4b4", "#5fd07f", "#101010"
 _COLUMNS = (_MARGIN + 84, 450, 660)
 
 
@@ -39,15 +39,7 @@ def draw_summary(record: QaRecord, panels: Panels) -> Image.Image:
     if panels.measured:
         _draw_panel(sheet, panels.measured)
     sheet.y += _GAP
-    for metric in wording.ranked(record)[:_MAX_METRICS]:
-        if wording.is_judged(metric):
-            sheet.pen.rounded_rectangle((_MARGIN, sheet.y, _MARGIN + 68, sheet.y + 21), 4, _COLOURS[metric.verdict])
-            sheet.cell(metric.verdict.upper(), _MARGIN + 8, _COLUMNS[0] + _GAP, 15, bold=True, y=sheet.y + 2)
-        sheet.cell(metric.name, _COLUMNS[0], _COLUMNS[1], 18)
-        sheet.cell(wording.value_text(metric), _COLUMNS[1], _COLUMNS[2], 18, bold=True)
-        sheet.cell(wording.limits_text(metric), _COLUMNS[2], _WIDTH, 15, _QUIET, y=sheet.y + 2)
-        sheet.y += 26
-    sheet.more(len(record.metrics) - _MAX_METRICS)
+    _draw_metrics(sheet, record)
     sheet.y += _GAP
     for text in (record.blind_spots, " ".join(wording.cautions(record)), f"Made by {wording.makers(record)}."):
         sheet.paragraph(text, 15, _QUIET)
@@ -82,15 +74,39 @@ class _Sheet:
             self.paragraph(f"And {n_left_out} more, in the structured report.", 15, _QUIET)
 
 
+def _draw_metrics(sheet: _Sheet, record: QaRecord) -> None:
+    """A line for each that did not pass, and the rest in three columns, so that the sheet fits a viewport."""
+    flagged = [metric for metric in wording.ranked(record) if metric.verdict != "pass"][:_MAX_FLAGGED]
+    for metric in flagged:
+        sheet.pen.rounded_rectangle((_MARGIN, sheet.y, _MARGIN + 68, sheet.y + 21), 4, _COLOURS[metric.verdict])
+        sheet.cell(metric.verdict.upper(), _MARGIN + 8, _COLUMNS[0] + _GAP, 15, bold=True, y=sheet.y + 2)
+        sheet.cell(metric.name, _COLUMNS[0], _COLUMNS[1], 18)
+        sheet.cell(wording.value_text(metric), _COLUMNS[1], _COLUMNS[2], 18, bold=True)
+        sheet.cell(wording.limits_text(metric), _COLUMNS[2], _WIDTH, 15, _QUIET, y=sheet.y + 2)
+        sheet.y += 27
+    rest = [metric for metric in wording.ranked(record) if metric.verdict == "pass"][:_MAX_PASSED]
+    n_rows, width = -(-len(rest) // 3), (_WIDTH - 2 * _MARGIN) // 3
+    for index, metric in enumerate(rest):
+        left, y = _MARGIN + index // n_rows * width, sheet.y + 6 + index % n_rows * 21
+        sheet.cell("✓" * wording.is_judged(metric), left, left + 40, 15, _TICK, y=y)
+        sheet.cell(metric.name, left + 18, left + 215, 15, _QUIET, y=y)
+        sheet.cell(wording.value_text(metric), left + 207, left + width + _GAP, 15, y=y)
+    sheet.y += 6 + n_rows * 21
+    sheet.more(len(record.metrics) - len(flagged) - len(rest))
+
+
 def _draw_panel(sheet: _Sheet, panel: Panel) -> None:
     sheet.y += _GAP
-    key = " Blue is uptake removed, and red is uptake added." if len(panel.colours) > 2 else ""
-    sheet.paragraph(f"{panel.title}: {panel.caption}.{key}", 15, _QUIET)
+    key = ": blue for uptake removed and red for uptake added, on the measured image" * (len(panel.colours) > 2)
+    sheet.paragraph(panel.title, 19, bold=True)
+    sheet.paragraph(f"{panel.caption}{key}.", 15, _QUIET)
+    top, height = sheet.y + 22, max(picture.height for picture in panel.pictures)
     for index, (view, picture) in enumerate(zip(VIEWS, panel.pictures, strict=True)):
         left = _MARGIN + index * (SIDE_PX + _GAP)
         sheet.cell(f"{view.title}  ← {view.left}  ↑ {view.top}", left, left + SIDE_PX, 15, _QUIET)
-        sheet.picture.paste(picture, (left, sheet.y + 22))
-    sheet.y += 28 + max(picture.height for picture in panel.pictures)
+        sheet.pen.rectangle((left, top, left + SIDE_PX - 1, top + height - 1), "white")
+        sheet.picture.paste(picture, (left + (SIDE_PX - picture.width) // 2, top + (height - picture.height) // 2))
+    sheet.y = top + height
 
 
 @cache

@@ -15,9 +15,8 @@ def status(record: QaRecord) -> str:
     if released := record.release:
         return f"Released by {released.operator} at {released.time:%Y-%m-%d %H:%M} UTC. Reason: {released.reason}"
     if record.verdict is Verdict.FAIL:
-        fallbacks = " or ".join(f'"{image.description}"' for image in record.images if image.purpose == "fallback")
-        instead = f"Read {fallbacks} instead." if fallbacks else "Read the original instead."
-        return f"The result is held, unless an operator releases it. {instead}"
+        fallbacks = (f' "{i.description}" is not held.' for i in record.images if i.purpose == "fallback")
+        return "The result is held, unless an operator releases it." + "".join(fallbacks)
     if record.verdict is Verdict.WARN:
         return "Read the warnings before you use the result."
     if any(map(is_judged, record.metrics)):
