@@ -1,18 +1,17 @@
 """The ZIP inside a raw container: plain files under bare names, written and read in flat memory."""
 
-import shutil
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
+from sparsepet_clinical.dicom.archive import BLOCK_BYTES, extract
 from sparsepet_clinical.errors import InputError
 
 MAX_FILES = 1000
 MAX_UNPACKED_BYTES = 200 * 10**9
 
-_BLOCK_BYTES = 1 << 20
 _N_SAMPLES = 16
 _SAMPLE_BYTES = 1 << 15
 
@@ -26,29 +25,16 @@ def write_archive(files: Sequence[Path], target: Path, progress: Callable[[str, 
         for path in sorted(files, key=lambda path: path.name):
             archive.compression = ZIP_DEFLATED if _deflates_well(path) else ZIP_STORED
             with path.open("rb") as source, archive.open(path.name, "w", force_zip64=True) as member:
-                while block := source.read(_BLOCK_BYTES):
+                while block := source.read(BLOCK_BYTES):
                     done += member.write(block)
                     progress("Compressing", done, sum(sizes))
 
 
 def extract_archive(source: IO[bytes], folder: Path) -> list[Path]:
-    """Unzip into `folder`. Every name and size is checked before anything is written."""
-    try:
-        with ZipFile(source) as archive:
-            members = archive.infolist()
-            n_bytes = sum(member.file_size for member in members)
-            _check_listing([member.filename for member in members], n_bytes)
-            if n_bytes > (free := shutil.disk_usage(folder).free):
-                raise InputError(f"The raw container unpacks to {n_bytes:,} bytes, but only {free:,} are free.")
-            for member in members:
-                with archive.open(member) as packed, (folder / member.filename).open("xb") as file:
-                    shutil.copyfileobj(packed, file, _BLOCK_BYTES)
-    except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError):
-        raise InputError("The raw container does not hold a readable ZIP. Pack it again.") from None
-    return [folder / member.filename for member in members]
+    return extract(source, folder, "The raw container's ZIP", _check_listing)
 
 
-def _check_listing(names: list[str], n_bytes: int) -> None:
+def _check_listing(names: Sequence[str], n_bytes: int) -> None:
     if len(names) > MAX_FILES or n_bytes > MAX_UNPACKED_BYTES:
         raise InputError(
             f"A raw container holds at most {MAX_FILES:,} files and {MAX_UNPACKED_BYTES:,} bytes, "

@@ -107,7 +107,7 @@ def test_no_name_leaves_the_folder(tmp_path, name):
 
 
 def test_an_archive_that_is_too_large_or_no_zip_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="readable ZIP"):
+    with pytest.raises(InputError, match="is not a zip"):
         extract_archive(io.BytesIO(NOISE), tmp_path)
     monkeypatch.setattr(raw_archive, "MAX_UNPACKED_BYTES", 7)
     with pytest.raises(InputError, match="at most"):
