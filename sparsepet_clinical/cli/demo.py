@@ -27,5 +27,7 @@ def demo(
             held |= trip.record.verdict == "fail"
             print(f"{trip.record.plugin} on a simulated study: QA {trip.record.verdict}")
             print(f"  DICOM objects sent to the node: {trip.n_sent}; received by the stand-in PACS: {trip.n_received}")
+            if trip.n_before_acceptance is not None:
+                print(f"  {trip.n_before_acceptance} came at once, while the node held the learned image for `accept`.")
             print_record(trip.folder, trip.record, metrics=True)
     raise typer.Exit(EXIT_HELD if held else 0)

@@ -7,12 +7,16 @@ from typer.core import TyperGroup
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.cli import jobs
+from sparsepet_clinical.cli.accept import accept
+from sparsepet_clinical.cli.audit import audit
 from sparsepet_clinical.cli.convert import convert
 from sparsepet_clinical.cli.demo import demo
+from sparsepet_clinical.cli.doctor import doctor
 from sparsepet_clinical.cli.hooks import evaluate, export_onnx, simulate, train
 from sparsepet_clinical.cli.init import init
 from sparsepet_clinical.cli.inspect import inspect
 from sparsepet_clinical.cli.pack import pack
+from sparsepet_clinical.cli.page import page
 from sparsepet_clinical.cli.plugins import plugins
 from sparsepet_clinical.cli.process import process
 from sparsepet_clinical.cli.release import release
@@ -42,7 +46,7 @@ app = typer.Typer(
 )
 for _command in (
     *(demo, process, release, inspect, convert, plugins),
-    *(init, serve, pack, send),
+    *(init, serve, accept, page, audit, doctor, pack, send),
     *(sparsify, simulate, train, evaluate, export_onnx),
 ):
     app.command()(_command)

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import getpass
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +16,14 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting; `plugins` lists them. May be repeated."),
 ]
+
+
+def operator_name() -> str:
+    """Who is at the command line, for the audit trail. Under sudo it is the person, and not the service's account."""
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no name.
+        return f"user {os.getuid()}"
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """How finished jobs are shown, and the exit status that they give."""
 
+import re
+import sys
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 if TYPE_CHECKING:
     from sparsepet_clinical.qa.record import QaRecord
@@ -14,23 +13,34 @@ if TYPE_CHECKING:
 EXIT_ERROR = 1
 EXIT_HELD = 3
 
+_MOST_ROWS_WRAPPED = 200
+"""Wrapping takes a millisecond or two a row."""
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
 
 def print_table(rows: Iterable[Iterable[object]], *headings: str) -> None:
-    """Print the cells as plain text. Where stdout is no terminal, a row stays on one line."""
+    """Print the cells as plain text. A row stays on one line, but for a short table on a terminal."""
+    cells = [[_CONTROL.sub(" ", "" if cell is None else str(cell)) for cell in row] for row in rows]
+    if sys.stdout.isatty() and len(cells) <= _MOST_ROWS_WRAPPED:
+        _print_wrapped(cells, headings)
+        return
+    lines = [list(headings)] * bool(headings) + cells
+    widths = [max(map(len, column)) for column in zip_longest(*lines, fillvalue="")]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _print_wrapped(cells: list[list[str]], headings: tuple[str, ...]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, show_header=bool(headings), pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
-    console = Console()
-    if console.is_terminal:
-        console.print(table)
-        return
-    console = Console(width=10_000)
-    with console.capture() as capture:
-        console.print(table)
-    for line in capture.get().splitlines():
-        print(line.rstrip())
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)
 
 
 def print_record(folder: Path, record: "QaRecord", *, metrics: bool = False) -> None:

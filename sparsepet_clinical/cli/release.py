@@ -1,11 +1,11 @@
 """`release`: let out a result of `process` that QA held."""
 
-import getpass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sparsepet_clinical.cli.options import operator_name
 from sparsepet_clinical.errors import InputError
 
 
@@ -21,6 +21,6 @@ def release(
     for node in (folder.resolve(), *folder.resolve().parents[:2]):
         if (node / LEDGER_NAME).exists():
             raise InputError(f"{folder} is a node's. Use `jobs release {node} JOB`, so that the node delivers it.")
-    record = release_result(folder, reason, getpass.getuser())
+    record = release_result(folder, reason, operator_name())
     print("Released. The verdict stays fail.")
     print_record(folder, record)

@@ -1,10 +1,7 @@
 """`serve`: run the node."""
 
-import logging
 import os
 import signal
-import sys
-import warnings
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -14,31 +11,22 @@ from sparsepet_clinical.cli.options import NodeArgument
 def serve(folder: NodeArgument) -> None:
     """Run the node until Ctrl-C or SIGTERM.
 
-    All of its state is under DIR, and its log goes to stderr. What is unfinished resumes at the next start.
+    All of its state is under DIR, and its log goes to stderr. When told to stop, it lets running jobs finish for
+    up to drain_s; told again, it stops at once. What is unfinished resumes at the next start.
     """
     from sparsepet_clinical.node.config import load_config
+    from sparsepet_clinical.node.logs import start_logging
     from sparsepet_clinical.node.node import running_node
 
-    load_config(folder)  # So that a mistake is reported under the path that was typed.
+    config = load_config(folder)  # So that a mistake is reported under the path that was typed.
     os.chdir(folder)
     os.umask(0o077)
-    log = _start_log()
+    log = start_logging(config.log_format)
     # A signal handler may interrupt a thread that holds a lock, and only SimpleQueue is safe against that.
     signals: SimpleQueue[int] = SimpleQueue()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, frame: signals.put(received))
-    with running_node(Path.cwd()):
-        log.info("Stopping on %s", signal.Signals(signals.get()).name)
+    with running_node(Path.cwd(), is_hurried=lambda: not signals.empty()):
+        name = signal.Signals(signals.get()).name
+        log.info("Stopping on %s. Running jobs have %g s to finish; send it again to stop now.", name, config.drain_s)
     log.info("Stopped")
-
-
-def _start_log() -> logging.Logger:
-    """Only our own messages: those of libraries, and their warnings, may quote a patient's header."""
-    warnings.simplefilter("ignore")
-    logging.getLogger().addHandler(logging.NullHandler())
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.getLogger("sparsepet_clinical")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    return log

@@ -1,25 +1,33 @@
-"""`node.toml`: reading it, and writing a commented one."""
+"""What `node.toml` may hold, and reading it."""
 
-import json
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from textwrap import wrap
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.valuerep import STR_VR
 
 from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.peer import DEFAULT_AE_TITLE, Destination, Sender, parse_ae_title
-from sparsepet_clinical.pipeline.job import code_sha256
+from sparsepet_clinical.network.access import listening_address
+from sparsepet_clinical.network.peer import (
+    DEFAULT_AE_TITLE,
+    Destination,
+    Sender,
+    WebDestination,
+    parse_ae_title,
+    parse_destination,
+)
+from sparsepet_clinical.network.settings import Limits, Login, Stow, Tls
+from sparsepet_clinical.node.folder import CONFIG_NAME, require_node
+from sparsepet_clinical.node.web.config import PageConfig
 from sparsepet_clinical.plugin.contract import Settings
-from sparsepet_clinical.plugin.discovery import Installed
-from sparsepet_clinical.plugin.settings import describe_settings, validate_settings
+from sparsepet_clinical.plugin.settings import validate_settings
+from sparsepet_clinical.qa.limits import SiteLimits
 
-CONFIG_NAME = "node.toml"
-
-_Seconds = Annotated[float, Field(ge=0, le=1e6)]
+AnyDestination = Destination | WebDestination
 
 
 def _parsed_by(parse: Callable[[str], Any]) -> PlainValidator:
@@ -32,38 +40,125 @@ def _parsed_by(parse: Callable[[str], Any]) -> PlainValidator:
     return PlainValidator(validate)
 
 
+def _title_or_sender(text: str) -> str:
+    return str(Sender.parse(text)) if "@" in text else parse_ae_title(text)
+
+
+def _text_keyword(keyword: str) -> str:
+    tag = tag_for_keyword(keyword)
+    if tag is None or dictionary_VR(tag) not in STR_VR:
+        raise ValueError("not the DICOM keyword of an attribute that holds text, such as StationName")
+    return keyword
+
+
+def _days(value: object) -> object:
+    if isinstance(value, bool) or not (value == "forever" or (isinstance(value, int | float) and 0 < value < 1e6)):
+        raise ValueError('give a number of days above 0 without quotes, or "forever"')
+    return value
+
+
+_Seconds = Annotated[float, Field(ge=0, le=1e6)]
+_Days = Annotated[int | float | Literal["forever"], BeforeValidator(_days)]
+_AeTitle = Annotated[str, _parsed_by(parse_ae_title)]
+_Destinations = tuple[Annotated[AnyDestination, _parsed_by(parse_destination), PlainSerializer(str)], ...]
+_WebAddress = Annotated[str, _parsed_by(lambda text: str(WebDestination.parse(text)))]
+
+
+class Route(Settings):
+    """Gives a plugin the series that meet all of its conditions."""
+
+    name: str = ""
+    plugin: str
+    sender: Annotated[str, _parsed_by(_title_or_sender)] | None = None
+    called: _AeTitle | None = None
+    headers: dict[Annotated[str, AfterValidator(_text_keyword)], str] = Field(default_factory=dict)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    send_to: _Destinations | None = None
+
+
+class Retention(Settings):
+    days: _Days = 30
+    """A study and its results are removed when they have been delivered, or left untaken, for this many days of
+    the node's running. What is undelivered, held or failed stays. "forever" removes nothing."""
+    audit_days: _Days = 2200
+    """The same for the lines of the audit trail."""
+
+
 class NodeConfig(Settings):
     """The descriptions here are the comments of a new `node.toml`."""
 
     format_version: Literal[1] = 1
     """The version of this file's format."""
-    ae_title: Annotated[str, _parsed_by(parse_ae_title)] = DEFAULT_AE_TITLE
+    ae_title: _AeTitle = DEFAULT_AE_TITLE
     """The node's AE title."""
     port: int = Field(default=11112, ge=0, le=65535)
     """The TCP port to listen on. 0 takes any that is free."""
     allow: tuple[Annotated[Sender, _parsed_by(Sender.parse), PlainSerializer(str)], ...] = ()
     """Who may send, each as "AE@HOST". With none, only programs on this machine can connect."""
-    send_to: tuple[Annotated[Destination, _parsed_by(Destination.parse), PlainSerializer(str)], ...] = ()
-    """Where results go, each as "AE@HOST:PORT". With none, they stay in the node's jobs folder."""
+    send_to: _Destinations = ()
+    """Where results go, each as "AE@HOST:PORT", "tls://AE@HOST:PORT" or "https://HOST/dicom-web". With none, they
+    stay in the node's jobs folder."""
+    fetch_from: tuple[Annotated[Destination, _parsed_by(Destination.parse), PlainSerializer(str)], ...] = ()
+    """The PACS to ask for series that a job lacks, each as "AE@HOST:PORT". They may send to the node."""
+    commitment: bool = True
+    """Ask each destination that offers it for storage commitment. List it in allow, so that it can answer."""
+    require_tls: bool = False
+    """The DICOM port speaks only TLS, and demands a client certificate. It needs the three tls settings."""
     quiet_s: _Seconds = 10
     """A series that does not state its count is complete after this many seconds without a new instance."""
     optional_wait_s: _Seconds = 60
     """A job that lacks optional series starts when its study has been quiet for this many seconds."""
+    workers: int = Field(default=1, ge=1, le=64)
+    """How many jobs run at once. One job can use every core."""
     job_limit_s: _Seconds = Field(default=7200, gt=0)
     """A job that runs for longer than this many seconds is stopped, and fails."""
+    job_memory_mb: float | None = Field(default=None, gt=0)
+    """A job that takes more memory is stopped, and fails. If not set, the workers share 80 % of the machine's."""
+    job_attempts: int = Field(default=3, ge=1)
+    """A job fails when a crash, of its worker or of the node, has cut it off this many times."""
+    drain_s: _Seconds = 60
+    """When told to stop, the node gives running jobs and their deliveries this many seconds to finish."""
     retry_s: _Seconds = Field(default=5, gt=0)
     """A failed delivery is tried again after this many seconds, then ever less often, down to every 10 minutes."""
+    log_format: Literal["text", "json"] = "text"
+    """The log's lines, as "text" or "json"."""
     series_kinds: dict[str, SeriesKind] = Field(default_factory=dict)
     """What a series is if its description fits a pattern, such as { "*bravo*" = "t1" }. The first that fits wins."""
+    retention: Retention = Retention()
+    limits: Limits = Limits()
+    tls: Tls = Tls()
+    page: PageConfig = PageConfig()
+    stow: Stow | None = None
+    logins: dict[_WebAddress, Login] = Field(default_factory=dict)
+    routes: tuple[Route, ...] = ()
+    qa: dict[str, SiteLimits] = Field(default_factory=dict)
     plugins: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Each plugin's settings, as `--set` takes them. Relative paths start at the node's folder."""
 
+    @property
+    def destinations(self) -> list[AnyDestination]:
+        """Every one that a result may go to."""
+        return list(dict.fromkeys([*self.send_to, *(one for route in self.routes for one in route.send_to or ())]))
 
-def require_node(folder: Path) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give the node's folder, which holds its {CONFIG_NAME}.")
-    if not (folder / CONFIG_NAME).exists():
-        raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}. Make one with `init`.")
+    @property
+    def senders(self) -> list[Sender]:
+        """Who may connect. Empty means any program on this machine."""
+        return [*self.allow, *self._archives] if self.allow else []
+
+    @property
+    def _archives(self) -> list[Sender]:
+        return [Sender(pacs.ae_title, pacs.host) for pacs in self.fetch_from]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if not self.allow and listening_address(self._archives) != listening_address(()):
+            raise ValueError("fetch_from names another machine, which cannot send to the node while allow is empty")
+        for address in self.logins.keys() - map(str, self.destinations):
+            raise ValueError(f"logins.{address} is in no send_to")
+        titles = {sender.ae_title for sender in self.senders}
+        for number, route in enumerate(self.routes):
+            if titles and route.sender and route.sender.rsplit("@", 1)[0] not in titles:
+                raise ValueError(f"routes.{number}.sender = {route.sender!r} is not in allow")
+        return self
 
 
 def load_config(folder: Path) -> NodeConfig:
@@ -75,56 +170,3 @@ def load_config(folder: Path) -> NodeConfig:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
     return validate_settings(NodeConfig, values, str(path))
-
-
-def plugin_settings(config: NodeConfig, installed: Installed) -> dict[str, Settings]:
-    """The settings of every plugin that loads, by name."""
-    for name in config.plugins:
-        if name not in installed.plugins and name not in installed.broken:
-            known = ", ".join(installed.plugins) or "none"
-            raise InputError(f"{CONFIG_NAME}: plugins.{name} is not an installed plugin. Installed: {known}.")
-    settings = {}
-    for name, plugin in installed.plugins.items():
-        values = config.plugins.get(name, {})
-        settings[name] = validate_settings(plugin.run.settings, values, f"{CONFIG_NAME}: plugins.{name}")
-        if values:
-            code_sha256(plugin, settings[name])  # A mistyped path shows now, and not when a scan has come.
-    return settings
-
-
-def write_config(folder: Path, config: NodeConfig, installed: Installed) -> Path:
-    """Write a new node's configuration, with the plugins' defaults as comments."""
-    path = folder / CONFIG_NAME
-    if path.exists():
-        raise InputError(f"{path} exists already. Edit it, or choose another folder.")
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give a folder for the node.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        folder.chmod(0o700)
-    path.touch(mode=0o600)
-    path.write_text("\n".join(_lines(config, installed)) + "\n", encoding="utf-8")
-    return path
-
-
-def _lines(config: NodeConfig, installed: Installed) -> Iterator[str]:
-    values = config.model_dump(mode="json")
-    for name, field in NodeConfig.model_fields.items():
-        yield from _comment(field.description or "")
-        if name != "plugins":
-            yield f"{name} = {_toml(values[name])}\n"
-    yield "# To change one, remove the # before it and before its plugin's name."
-    for name, plugin in installed.plugins.items():
-        yield f"\n# [plugins.{name}]"
-        for key, default, meaning in describe_settings(plugin.run.settings):
-            yield from _comment(meaning, "#   ")
-            yield f"# {key} (not set)" if default is None else f"# {key} = {_toml(default)}"
-
-
-def _toml(value: object) -> str:
-    """JSON is TOML too, once its tables have = for their colons."""
-    return json.dumps(value, separators=(", ", " = "), ensure_ascii=False)
-
-
-def _comment(text: str, indent: str = "# ") -> list[str]:
-    return wrap(text, 100, initial_indent=indent, subsequent_indent=indent)

@@ -1,99 +1,159 @@
 """Sending finished jobs to one destination, for as long as it takes."""
 
+import json
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.network.failure import PeerError
 from sparsepet_clinical.network.peer import Destination
-from sparsepet_clinical.network.store import StoreClient
-from sparsepet_clinical.node.config import NodeConfig
-from sparsepet_clinical.node.ledger import Ledger
+from sparsepet_clinical.node.backoff import Backoff
+from sparsepet_clinical.node.clients import sender_for
+from sparsepet_clinical.node.config import AnyDestination, NodeConfig
+from sparsepet_clinical.node.ledger import Database, Event, Ledger
+from sparsepet_clinical.node.receipts import write_receipts
+from sparsepet_clinical.node.results import owe, update_delivered
+from sparsepet_clinical.node.routes import destinations_of, route_of
+from sparsepet_clinical.node.states import touch
 from sparsepet_clinical.pipeline.failure import explain
-from sparsepet_clinical.pipeline.layout import deliverable_files
+from sparsepet_clinical.pipeline.layout import series_files
 from sparsepet_clinical.plugin.contract import no_progress
+from sparsepet_clinical.qa.record import read_record
 
 _LOG = logging.getLogger(__name__)
 
-_LONGEST_PAUSE_S = 600
 _UNLISTED = "Its destination is no longer in send_to."
+_DUE = """
+    SELECT job, n_failures FROM owed WHERE destination = ?
+    AND NOT EXISTS (SELECT 1 FROM unsettled_inputs WHERE unsettled_inputs.job = owed.job)
+"""
 
 
-def redirect_unlisted(ledger: Ledger, send_to: Sequence[Destination]) -> None:
-    """What is owed to an address that has left the configuration, a mistyped one say, is owed to those now in it.
+def redirect_unlisted(db: Database, config: NodeConfig) -> None:
+    """What is owed to an address that has left the configuration, a mistyped one say, is owed to its route's new ones.
 
     This happens once for each delivery, so a destination that is added later gets no old results.
     """
-    listed = [str(destination) for destination in send_to]
-    if not listed:
-        return
-    with ledger.transaction() as db:
-        owed = db.execute("SELECT job, destination FROM deliveries WHERE NOT delivered AND reason != ?", (_UNLISTED,))
-        for job, old in [(job, old) for job, old in owed if old not in listed]:
-            db.execute("UPDATE deliveries SET reason = ? WHERE job = ? AND destination = ?", (_UNLISTED, job, old))
-            owe(db, job, send_to)
-            _LOG.warning("Job %d was owed to %s, and now goes to %s", job, old, ", ".join(listed))
+    listed = set(map(str, config.destinations))
+    query = """
+        SELECT job, destination FROM deliveries JOIN jobs ON id = job
+        WHERE NOT withdrawn AND (state = 'held' OR (state = 'done' AND NOT delivered))
+    """
+    for job, old in [row for row in db.execute(query).fetchall() if row["destination"] not in listed]:
+        new = destinations_of(config, route_of(db, config, db.job(job)))
+        query = "UPDATE deliveries SET reason = ?, withdrawn = ? WHERE job = ? AND destination = ?"
+        db.execute(query, (_UNLISTED, bool(new), job, old))
+        if new:
+            owe(db, job, new)
+            update_delivered(db, job)
+            write_receipts(db, db.job(job)["primary_series"])
+            detail = f"from {old} to {', '.join(map(str, new))}"
+            db.note(Event("redirected", job, detail=detail, level=logging.WARNING))
 
 
-def owe(db: sqlite3.Connection, job: int, destinations: Sequence[Destination]) -> None:
-    """Record that the job's series are to go to each destination that does not have them yet."""
-    rows = [(job, str(destination)) for destination in destinations]
-    db.executemany("INSERT OR IGNORE INTO deliveries (job, destination) VALUES (?, ?)", rows)
+def files_of(node_folder: Path, job: sqlite3.Row, series_uids: Collection[str]) -> dict[str, list[Path]]:
+    """The files of these outgoing series, by UID. They are sent as they lie, so every attempt sends the same bytes."""
+    folder, counts = node_folder / job["folder"], json.loads(job["outgoing"])
+    entries = [one for one in read_record(folder).series if one.series_uid in series_uids]
+    files = {one.series_uid: series_files(folder, one) for one in entries}
+    if not all(0 < len(files.get(uid, ())) == counts.get(uid) for uid in series_uids):
+        raise InputError(f"{folder} has lost or gained files. Restore it from a backup, or cancel the job.")
+    return files
 
 
 class Courier:
-    """Each destination has its own, so a dead PACS holds up no other. After a restart it tries at once."""
+    """Each destination has its own, so a dead PACS holds up no other."""
 
     def __init__(
         self,
-        folder: Path,
         config: NodeConfig,
-        destination: Destination,
+        destination: AnyDestination,
         ledger: Ledger,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._folder, self._destination, self._ledger, self._clock = folder, destination, ledger, clock
-        self._first_pause_s = config.retry_s
-        self._client = StoreClient(config.ae_title, destination)
-        self._retry_at: dict[int, float] = {}
+        self._destination, self._ledger = str(destination), ledger
+        self._asks_commitment = config.commitment and isinstance(destination, Destination)
+        self._client = sender_for(ledger.folder, config, destination)
+        self._backoff = Backoff(config.retry_s, clock)
 
     def step(self) -> float | None:
         """Try the delivery that has been due for longest, and return the seconds until another may be."""
-        pending = self._ledger.rows(
-            "SELECT job, folder, deliveries.n_attempts FROM deliveries JOIN jobs ON jobs.id = job"
-            " WHERE destination = ? AND NOT delivered ORDER BY job",
-            str(self._destination),
-        )
-        if not pending:
-            return None
-        job, folder, n_attempts = min(pending, key=lambda row: self._retry_at.get(row["job"], float("-inf")))
-        if job in self._retry_at and (delay_s := self._retry_at[job] - self._clock()) > 0:
-            return delay_s
-        try:
-            files = deliverable_files(self._folder / folder)
-            self._client.send(files, no_progress)
-        except Exception as error:  # Whatever the cause, the jobs behind this one get their turn.
-            pause_s = min(self._first_pause_s * 2 ** min(n_attempts, 30), _LONGEST_PAUSE_S)
-            self._retry_at[job] = self._clock() + pause_s
-            self._record(job, delivered=False, reason=explain(error))
-            _LOG.warning("Job %d was not delivered: %s Next try in %g s.", job, explain(error), pause_s)
-        else:
-            self._retry_at.pop(job, None)
-            self._record(job, delivered=True, reason="")
-            _LOG.info("Job %d was delivered to %s (%d objects)", job, self._destination, len(files))
-        return 0
+        return self._backoff.take_turn(self._ledger.rows(_DUE, self._destination), self._deliver)
 
     def interrupt(self) -> None:
         """Cut off the transfer in hand. It stays owed."""
         self._client.hang_up()
 
-    def _record(self, job: int, *, delivered: bool, reason: str) -> None:
-        self._ledger.rows(
-            "UPDATE deliveries SET delivered = ?, reason = ?, n_attempts = n_attempts + 1,"
+    def _deliver(self, job: int) -> None:
+        where = (job, self._destination)
+        with self._ledger.transaction() as db:  # Counted first, so that a later job knows that this one may be out.
+            query = "UPDATE deliveries SET n_attempts = n_attempts + 1 WHERE job = ? AND destination = ? RETURNING sent"
+            [had], row = db.execute(query, where).fetchone(), db.job(job)
+        stored, failure = self._send(row, set(json.loads(row["outgoing"])) - set(json.loads(had)))
+        with self._ledger.transaction() as db:
+            if stored:
+                self._record_stored(db, job, stored)
+            if failure:
+                self._record_failure(db, job, failure)
+            else:
+                db.execute("UPDATE deliveries SET reason = '' WHERE job = ? AND destination = ?", where)
+                update_delivered(db, job)
+
+    def _send(self, job: sqlite3.Row, series_uids: set[str]) -> tuple[dict[str, int], str]:
+        """How many objects of each series were stored, and the first failure.
+
+        A PACS that refuses one series, the structured report say, is still offered the others.
+        """
+        stored, failure = {}, ""
+        try:
+            for series_uid, files in files_of(self._ledger.folder, job, series_uids).items():
+                if not self._ledger.rows(f"{_DUE} AND job = ?", self._destination, job["id"]):
+                    break
+                try:
+                    self._client.send(files, no_progress)
+                    stored[series_uid] = len(files)
+                except PeerError as error:
+                    if not error.lasting:
+                        raise
+                    failure = failure or explain(error)
+        except Exception as error:  # Whatever the cause, the jobs behind this one get their turn.
+            failure = failure or explain(error)
+        return stored, failure
+
+    def _record_stored(self, db: Database, job: int, stored: dict[str, int]) -> None:
+        where = (job, self._destination)
+        [had] = db.execute("SELECT sent FROM deliveries WHERE job = ? AND destination = ?", where).fetchone()
+        commitment = ("requested", f"2.25.{uuid.uuid4().int}") if self._asks_commitment else ("", None)
+        db.execute(
+            "UPDATE deliveries SET sent = ?, commitment = ?, commitment_uid = ?, n_requests = 0,"
             " updated = CURRENT_TIMESTAMP WHERE job = ? AND destination = ?",
-            delivered,
-            reason,
-            job,
-            str(self._destination),
+            (json.dumps([*json.loads(had), *stored]), *commitment, *where),
         )
+        series = db.job(job)["primary_series"]
+        touch(db, series)
+        write_receipts(db, series)
+        detail = f"{sum(stored.values())} objects of series {', '.join(stored)}"
+        db.note(Event("delivered", job, self._destination, detail))
+
+    def _record_failure(self, db: Database, job: int, failure: str) -> None:
+        """The audit trail gets each new cause once, and the log every attempt."""
+        query = "SELECT reason, n_failures FROM deliveries WHERE job = ? AND destination = ?"
+        reason, n_failures = db.execute(query, (job, self._destination)).fetchone()
+        mark_failed(db, job, self._destination, failure)
+        if failure != reason:
+            db.note(Event("delivery failed", job, self._destination, failure, logging.DEBUG))
+        pause_s = self._backoff.pause_s(n_failures + 1)
+        _LOG.warning("Job %d was not delivered: %s Next try in %g s.", job, failure, pause_s, extra={"job": job})
+
+
+def mark_failed(db: Database, job: int, destination: str, reason: str) -> None:
+    db.execute(
+        "UPDATE deliveries SET reason = ?, n_failures = n_failures + 1, updated = CURRENT_TIMESTAMP"
+        " WHERE job = ? AND destination = ?",
+        (reason, job, destination),
+    )
+    update_delivered(db, job)

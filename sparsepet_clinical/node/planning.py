@@ -4,104 +4,156 @@ import json
 import logging
 import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 
 from sparsepet_clinical.dicom.header import SeriesHeader
-from sparsepet_clinical.node.ledger import JobState
+from sparsepet_clinical.node import states
+from sparsepet_clinical.node.config import NodeConfig
+from sparsepet_clinical.node.ledger import Database
+from sparsepet_clinical.node.routes import Routed, route_among, routes_taken
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.pipeline.match import Match, match, unsuitable
-from sparsepet_clinical.plugin.contract import Plugin, Scope
+from sparsepet_clinical.node.states import PENDING, Hold, JobState
+from sparsepet_clinical.pipeline.digest import series_sha256
+from sparsepet_clinical.pipeline.match import Match, match
+from sparsepet_clinical.plugin.contract import Plugin
 
 _LOG = logging.getLogger(__name__)
 
-_PENDING = (JobState.WAITING, JobState.QUEUED)
+_CONFLICT = "Different objects came under one instance UID in its {} series. Choose between them with `jobs choose`."
+_CHANGED = "Its series have changed, and job {} stands for them."
 
 
-def plan_study(
-    db: sqlite3.Connection, spool: Spool, plugins: Sequence[Plugin], study_uid: str, *, wait_for_optional: bool
-) -> None:
-    """Give each primary series one job. It follows its study until it starts; a later change makes another."""
-    rows = db.execute(
-        "SELECT * FROM series WHERE study_uid = ? AND header NOT NULL"
-        " UNION SELECT * FROM series WHERE scanner_wide ORDER BY id",
-        (study_uid,),
-    )
-    series = {spool.load_header(row["header"]): row for row in rows}
-    for plugin in plugins:
-        try:
-            matches = [one for one in match(plugin, list(series)) if one.primary.study_uid == study_uid]
-        except Exception as error:  # A plugin's faulty objection must not hold up the other plugins.
-            _LOG.error("Matching for %s raised %s in study %s", plugin.name, type(error).__name__, study_uid)
-            continue
-        current = [_plan_job(db, plugin, one, series, wait_for_optional) for one in matches]
-        db.execute(
-            "UPDATE jobs SET state = 'superseded', reason = '', updated = CURRENT_TIMESTAMP"
-            " WHERE state IN ('waiting', 'queued') AND plugin = ? AND id NOT IN (SELECT value FROM json_each(?))"
-            " AND primary_series IN (SELECT id FROM series WHERE study_uid = ?)",
-            (plugin.name, json.dumps(current), study_uid),
+@dataclass(frozen=True)
+class _Wanted:
+    """The job that a match calls for. `series` are the ledger's rows by role, the primary first."""
+
+    plugin: str
+    match: Match
+    routed: Routed
+    series: dict[str, sqlite3.Row]
+    digests: dict[str, str]
+
+    @property
+    def conflicting_roles(self) -> list[str]:
+        return [role for role, row in self.series.items() if row["n_conflicts"]]
+
+
+class Planner:
+    """Gives each primary series one job on each of its routes.
+
+    A job follows its study until it starts. After that a change of its series makes a new job, and what the old
+    one has yet to deliver is withdrawn.
+    """
+
+    def __init__(self, config: NodeConfig, plugins: Sequence[Plugin], spool: Spool) -> None:
+        self._config, self._plugins, self._spool = config, plugins, spool
+
+    def plan(self, db: Database, study_uid: str, *, wait_for_optional: bool) -> None:
+        rows = db.execute(
+            "SELECT * FROM series WHERE study_uid = ? AND header NOT NULL"
+            " UNION SELECT * FROM series WHERE scanner_wide ORDER BY id",
+            (study_uid,),
         )
+        series = {self._spool.load_header(row["header"]): row for row in rows}
+        for plugin in self._plugins:
+            try:
+                matches = [one for one in match(plugin, list(series)) if one.primary.study_uid == study_uid]
+            except Exception as error:  # A plugin's faulty objection must not hold up the other plugins.
+                _LOG.error("Matching for %s raised %s in study %s", plugin.name, type(error).__name__, study_uid)
+                continue
+            kept = [n for one in matches for n in self._plan_match(db, plugin.name, one, series, wait_for_optional)]
+            pending = db.execute(
+                "SELECT jobs.id FROM series JOIN jobs ON primary_series = series.id"
+                " WHERE study_uid = ? AND plugin = ? AND +state IN ('waiting', 'queued')",
+                (study_uid, plugin.name),
+            )
+            for number in {number for [number] in pending}.difference(kept):
+                states.move(db, number, JobState.SUPERSEDED, "Its series make another job, or none.")
+
+    def _plan_match(
+        self, db: Database, plugin: str, one: Match, rows: Mapping[SeriesHeader, sqlite3.Row], wait_for_optional: bool
+    ) -> list[int]:
+        """The numbers of the jobs that stand for this match."""
+        primary = rows[one.primary]["id"]
+        series = {role: rows[header] for role, header in one.inputs.items()}
+        digests = {role: series_sha256(header, self._spool.digest) for role, header in one.inputs.items()}
+        query = "SELECT * FROM jobs WHERE primary_series = ? AND plugin = ? AND state != 'superseded' ORDER BY id"
+        jobs = db.execute(query, (primary, plugin)).fetchall()
+        taken = routes_taken(db, self._config, plugin, primary)
+        return [
+            self._plan_line(
+                db,
+                _Wanted(plugin, one, routed, series, digests),
+                [job for job in jobs if route_among(taken, job["called"]) is routed],
+                wait_for_optional,
+            )
+            for routed in taken
+        ]
+
+    def _plan_line(self, db: Database, wanted: _Wanted, jobs: list[sqlite3.Row], wait_for_optional: bool) -> int:
+        started = [job for job in jobs if job["state"] not in PENDING]
+        if started and _stands(db, started[-1], wanted):
+            number, overtaken = started[-1]["id"], started[:-1] if started[-1]["folder"] else []
+        else:
+            pending = next((job for job in jobs if job["state"] in PENDING), None)
+            number = self._keep_pending(db, wanted, pending, wait_for_optional)
+            overtaken = [] if wanted.conflicting_roles else started
+        for job in overtaken:
+            if states.is_unfinished(db, job):
+                states.move(db, job["id"], JobState.SUPERSEDED, _CHANGED.format(number))
+        return number
+
+    def _keep_pending(self, db: Database, wanted: _Wanted, job: sqlite3.Row | None, wait_for_optional: bool) -> int:
+        if job and job["state"] == JobState.QUEUED and json.loads(job["signature"]) == wanted.digests:
+            wait_for_optional = False  # It has had its wait.
+        elif self._config.fetch_from and not (job and job["n_fetches"]):
+            wait_for_optional = True  # The PACS has yet to be asked.
+        state, reason, awaited = _state_of(wanted, wait_for_optional)
+        columns = {
+            "signature": json.dumps(wanted.digests),
+            "warnings": json.dumps(wanted.match.warnings),
+            "route": wanted.routed.route.name,
+            "awaited": json.dumps(awaited),
+            "held_for": json.dumps([Hold.CONFLICT] * bool(wanted.conflicting_roles)),
+        }
+        if job:
+            number = job["id"]
+            states.move(db, number, state, reason, **columns)
+        else:
+            line = {"plugin": wanted.plugin, "called": wanted.routed.called[0]}
+            primary = next(iter(wanted.series.values()))["id"]
+            number = states.create(db, state, reason, primary_series=primary, **line, **columns)
+        db.execute("DELETE FROM job_inputs WHERE job = ?", (number,))
+        inputs = [(number, role, row["id"], row["header"]) for role, row in wanted.series.items()]
+        db.executemany("INSERT INTO job_inputs VALUES (?, ?, ?, ?)", inputs)
+        return number
 
 
-def is_scanner_wide(header: SeriesHeader, plugins: Sequence[Plugin]) -> bool:
-    """Whether the jobs of other studies may take this series."""
-    for role in (role for plugin in plugins for role in plugin.roles if role.scope is Scope.SCANNER):
-        with suppress(Exception):  # `plan_study` reports a faulty objection.
-            if not unsuitable(role, header):
-                return True
-    return False
+def _stands(db: Database, job: sqlite3.Row, wanted: _Wanted) -> bool:
+    """Whether a job that has started, or was cancelled, leaves no call for another."""
+    had, primary_role = json.loads(job["signature"]), next(iter(wanted.digests))
+    query = "SELECT 1 FROM job_inputs JOIN series ON id = series WHERE job = ? AND series.header IS NULL"
+    if db.execute(query, (job["id"],)).fetchone():
+        return True  # The ledger is being rebuilt, and the match has yet to see one of the job's series.
+    if job["state"] == JobState.CANCELLED:
+        return had.get(primary_role) == wanted.digests[primary_role]
+    if wanted.conflicting_roles:
+        return False
+    if job["state"] == JobState.FAILED:
+        return had == wanted.digests
+    return wanted.digests.items() <= had.items()  # A result is not replaced by one made from less.
 
 
-def _plan_job(
-    db: sqlite3.Connection,
-    plugin: Plugin,
-    one: Match,
-    series: Mapping[SeriesHeader, sqlite3.Row],
-    wait_for_optional: bool,
-) -> int:
-    """The ID of the job that stands for this match."""
-    primary, inputs = series[one.primary], {role: series[header] for role, header in one.inputs.items()}
-    signature = json.dumps(
-        {role: [series[header]["id"], len(header.files), header.problem] for role, header in one.inputs.items()}
-    )
-    jobs = db.execute(
-        "SELECT * FROM jobs WHERE primary_series = ? AND plugin = ? AND state != 'superseded'",
-        (primary["id"], plugin.name),
-    ).fetchall()
-    if started := [job for job in jobs if job["state"] not in _PENDING and job["signature"] == signature]:
-        return started[0]["id"]
-    pending = next((job for job in jobs if job["state"] in _PENDING), None)
-    if pending and pending["state"] == JobState.QUEUED and pending["signature"] == signature:
-        wait_for_optional = False  # It has had its wait.
-    state, reason = _state_of(one, wait_for_optional, conflicting=bool(primary["n_conflicts"]))
-    values = (signature, state, reason, json.dumps(one.warnings))
-    if pending:
-        job_id = pending["id"]
-        db.execute(
-            "UPDATE jobs SET signature = ?, state = ?, reason = ?, warnings = ?, updated = CURRENT_TIMESTAMP"
-            " WHERE id = ?",
-            (*values, job_id),
-        )
-        db.execute("DELETE FROM job_inputs WHERE job = ?", (job_id,))
-    else:
-        [job_id] = db.execute(
-            "INSERT INTO jobs (signature, state, reason, warnings, plugin, primary_series)"
-            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-            (*values, plugin.name, primary["id"]),
-        ).fetchone()
-    db.executemany(
-        "INSERT INTO job_inputs VALUES (?, ?, ?, ?)",
-        [(job_id, role, row["id"], row["header"]) for role, row in inputs.items()],
-    )
-    if not pending or pending["state"] != state:
-        _LOG.info("Job %d (%s) has the state %s", job_id, plugin.name, state)
-    return job_id
-
-
-def _state_of(one: Match, wait_for_optional: bool, *, conflicting: bool) -> tuple[JobState, str]:
-    if one.blocked:
+def _state_of(wanted: _Wanted, wait_for_optional: bool) -> tuple[JobState, str, tuple[str, ...]]:
+    """With its reason, and the roles that it waits for."""
+    one = wanted.match
+    if roles := wanted.conflicting_roles:
+        return JobState.WAITING, _CONFLICT.format(" and ".join(roles)), ()
+    if problem := one.primary.problem:
         is_whole = len(one.primary.files) >= (one.primary.n_expected or float("inf"))
-        is_hopeless = conflicting or (is_whole and one.primary.problem)
-        return JobState.FAILED if is_hopeless else JobState.WAITING, one.blocked
+        return JobState.FAILED if is_whole else JobState.WAITING, problem, ()
+    if one.blocked:
+        return JobState.WAITING, one.blocked, (*one.missing, *one.unfilled)
     if one.unfilled and wait_for_optional:
-        return JobState.WAITING, f"Waiting a while for optional series: {', '.join(one.unfilled)}."
-    return JobState.QUEUED, ""
+        return JobState.WAITING, f"Waiting a while for optional series: {', '.join(one.unfilled)}.", one.unfilled
+    return JobState.QUEUED, "", ()

@@ -1,8 +1,11 @@
-"""The running job's progress, as a file that the worker writes and anyone who owns the node can read."""
+"""A running job's progress, as a file that the worker writes and anyone who owns the node can read."""
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
+
+from sparsepet_clinical.node.folder import attempt_folder
 
 _INTERVAL_S = 0.2
 
@@ -10,16 +13,17 @@ _INTERVAL_S = 0.2
 class ProgressFile:
     """A `Progress`. Unlike a queue, it is left in order when the worker is killed."""
 
-    def __init__(self, node_folder: Path) -> None:
-        self._path = node_folder / "progress.json"
+    def __init__(self, node_folder: Path, attempt: int) -> None:
+        self._path = attempt_folder(node_folder, attempt) / "progress.json"
         self._stage, self._written = "", 0.0
 
     def __call__(self, stage: str, done: int, total: int, /) -> None:
         if stage != self._stage or time.monotonic() > self._written + _INTERVAL_S:
             self._stage, self._written = stage, time.monotonic()
             draft = self._path.with_suffix(".new")
-            draft.write_text(json.dumps([stage, int(done), int(total)]), encoding="utf-8")
-            draft.replace(self._path)
+            with suppress(OSError):  # No job fails for want of showing its progress.
+                draft.write_text(json.dumps([stage, int(done), int(total)]), encoding="utf-8")
+                draft.replace(self._path)
 
     def read(self) -> tuple[str, int, int] | None:
         try:
@@ -27,6 +31,3 @@ class ProgressFile:
         except (FileNotFoundError, ValueError):
             return None
         return stage, done, total
-
-    def clear(self) -> None:
-        self._path.unlink(missing_ok=True)

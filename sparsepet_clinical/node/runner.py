@@ -1,141 +1,124 @@
-"""Running queued jobs, one at a time, in a worker process."""
+"""Running queued jobs, one after another, in one worker."""
 
 import json
-import logging
-import multiprocessing
+import shutil
 import sqlite3
-from collections.abc import Mapping, Sequence
-from concurrent.futures import CancelledError, Future
-from pathlib import Path
+import time
+from dataclasses import replace
 
-from pebble import ProcessExpired, ProcessPool
-
-from sparsepet_clinical.dicom.header import SeriesHeader
-from sparsepet_clinical.node import worker
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.node import attempts
 from sparsepet_clinical.node.config import NodeConfig
-from sparsepet_clinical.node.delivery import owe
-from sparsepet_clinical.node.ledger import JobState, Ledger
+from sparsepet_clinical.node.folder import JOBS_FOLDER, attempt_folder
+from sparsepet_clinical.node.ledger import Ledger
 from sparsepet_clinical.node.progress import ProgressFile
+from sparsepet_clinical.node.routes import route_of, settings_of
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.pipeline.failure import explain, without_identity
+from sparsepet_clinical.node.work import Failure, failure_of
+from sparsepet_clinical.node.worker import Worker
+from sparsepet_clinical.pipeline.failure import without_identity
 from sparsepet_clinical.pipeline.job import make_job
-from sparsepet_clinical.plugin.contract import Settings
+from sparsepet_clinical.pipeline.layout import read_finished
 from sparsepet_clinical.plugin.discovery import Installed
 from sparsepet_clinical.qa.record import QaRecord
-from sparsepet_clinical.qa.verdict import Verdict
+from sparsepet_clinical.staging import sync
 
-_LOG = logging.getLogger(__name__)
-
-JOBS_FOLDER = "jobs"
-MAX_ATTEMPTS = 3
-
-_CLAIM = """
-    UPDATE jobs SET state = 'running', reason = '', n_attempts = n_attempts + 1, updated = CURRENT_TIMESTAMP
-    WHERE id = (
-        SELECT min(id) FROM jobs WHERE state = 'queued' AND NOT EXISTS (
-            SELECT 1 FROM job_inputs JOIN series ON series.id = series WHERE job = jobs.id AND receiving))
-    RETURNING *
-"""
+_Outcome = tuple[str, QaRecord] | Failure
+_FULL_DISK_PAUSES = 6
+"""After a full disk, the runner rests this many times as long as after a failed delivery."""
 
 
 class Runner:
-    """Owns the worker, which stays warm between jobs and is replaced when it dies or overruns."""
+    """The worker writes into its attempt's own folder. Only this class publishes, and only a current attempt."""
 
-    def __init__(
-        self,
-        folder: Path,
-        config: NodeConfig,
-        installed: Installed,
-        settings: Mapping[str, Settings],
-        ledger: Ledger,
-        spool: Spool,
-    ) -> None:
-        self._config, self._installed, self._settings = config, installed, settings
-        self._ledger, self._spool = ledger, spool
-        self._out, self._progress = folder / JOBS_FOLDER, ProgressFile(folder)
-        self._out.mkdir(mode=0o700, exist_ok=True)
-        self._future: Future[QaRecord | str] | None = None
-        self._pool = self._start_pool()
+    def __init__(self, config: NodeConfig, installed: Installed, ledger: Ledger, spool: Spool, worker: Worker) -> None:
+        self._config, self._installed, self._ledger, self._spool = config, installed, ledger, spool
+        self._folder, self._worker = ledger.folder, worker
+        self._in_hand: tuple[sqlite3.Row, _Outcome] | None = None
+        """An outcome stays here until the ledger has it, which a full disk may delay."""
+        self._rest_until = 0.0
+        self._is_draining = self._is_interrupted = False
 
-    def run_next(self) -> bool:
-        """Run the oldest job that is ready. False if there is none."""
-        # Only this thread runs jobs, so one that is marked as running was cut off by a crash or a fault.
-        for row in self._ledger.rows("SELECT * FROM jobs WHERE state = 'running'"):
-            self._interrupted(row, "The node stopped while it ran")
-        claimed = self._ledger.rows(_CLAIM)
-        if not claimed:
-            return False
-        [row] = claimed
-        _LOG.info("Job %d (%s) is running", row["id"], row["plugin"])
-        rows = self._ledger.rows("SELECT role, header FROM job_inputs WHERE job = ? ORDER BY rowid", row["id"])
-        inputs = {role: self._spool.load_header(header) for role, header in rows}
-        try:
-            name, outcome = self._run(row, inputs)
-        except CancelledError:
-            self._ledger.rows("UPDATE jobs SET state = 'queued', n_attempts = n_attempts - 1 WHERE id = ?", row["id"])
-        except TimeoutError:
-            self._fail(row, f"It ran for longer than job_limit_s, {self._config.job_limit_s:g} s, and was stopped.")
-        except ProcessExpired as error:
-            self._interrupted(row, f"Its worker died with code {error.exitcode}, perhaps for lack of memory")
-        except Exception as error:
-            self._fail(row, explain(error), list(inputs.values()))
-        else:
-            if isinstance(outcome, str):
-                self._fail(row, outcome, list(inputs.values()))
-            else:
-                self._finish(row, name, outcome)
-        return True
+    def step(self) -> float | None:
+        """Run the oldest job that is ready. None if there is none."""
+        if not self._in_hand:
+            if self._is_draining:
+                return None
+            self._worker.keep_warm()
+            if (rest_s := self._rest_until - time.monotonic()) > 0:
+                return rest_s
+            if not self._ledger.rows(attempts.NEXT_JOB):
+                return None
+            with self._ledger.transaction() as db:
+                job = attempts.begin_next(db)
+            if not job:
+                return None
+            self._in_hand = job, self._attempt(job)
+        self._conclude(*self._in_hand)
+        self._in_hand = None
+        return 0
+
+    def drain(self) -> None:
+        """Start no further job."""
+        self._is_draining = True
 
     def interrupt(self) -> None:
         """Stop the running job. It goes back to the queue, and the attempt does not count."""
-        if self._future:
-            self._future.cancel()
+        self._is_draining = self._is_interrupted = True
 
-    def close(self) -> None:
-        self._pool.stop()
-        self._pool.join()
-
-    def _start_pool(self) -> ProcessPool:
-        pool = ProcessPool(1, initializer=worker.prepare, context=multiprocessing.get_context("spawn"))
-        _ = pool.active  # Asking starts the worker.
-        return pool
-
-    def _run(self, row: sqlite3.Row, inputs: Mapping[str, SeriesHeader]) -> tuple[str, QaRecord | str]:
-        plugin = self._installed.named(row["plugin"])
-        warnings = tuple(json.loads(row["warnings"]))
-        job = make_job(plugin, self._settings[plugin.name], inputs, warnings, self._spool.digest)
-        if not self._pool.active:  # Pebble gives up on a pool whose worker died at an awkward moment.
-            self.close()
-            self._pool = self._start_pool()
-        self._progress.clear()
-        arguments = (job, self._out, self._progress)
-        self._future = self._pool.schedule(worker.work, arguments, timeout=self._config.job_limit_s)
-        return job.name, self._future.result()
-
-    def _finish(self, row: sqlite3.Row, name: str, record: QaRecord) -> None:
-        state = JobState.HELD if record.verdict is Verdict.FAIL else JobState.DONE
-        destinations = self._config.send_to if any(not image.held for image in record.images) else ()
-        with self._ledger.transaction() as db:
-            db.execute(
-                "UPDATE jobs SET state = ?, reason = ?, key = ?, folder = ?, verdict = ?,"
-                " updated = CURRENT_TIMESTAMP WHERE id = ?",
-                (state, " ".join(record.reasons), record.key, f"{JOBS_FOLDER}/{name}", record.verdict, row["id"]),
+    def _attempt(self, row: sqlite3.Row) -> _Outcome:
+        patients = []
+        try:
+            with self._ledger.snapshot() as db:
+                query = "SELECT role, header FROM job_inputs WHERE job = ? ORDER BY rowid"
+                inputs = {role: self._spool.load_header(text) for role, text in db.execute(query, (row["id"],))}
+                replaces = db.job(row["replaces"])["result_uid"] if row["replaces"] else ""
+                route = route_of(db, self._config, row)
+            patients = [header.patient for header in inputs.values()]
+            plugin = self._installed.named(row["plugin"])
+            if not route:
+                raise InputError("No route fits its series any more.")
+            job = make_job(
+                plugin,
+                settings_of(self._config, plugin, route),
+                inputs,
+                tuple(json.loads(row["warnings"])),
+                self._spool.digest,
+                limits=self._config.qa.get(plugin.name),
+                replaces=replaces,
             )
-            owe(db, row["id"], destinations)
-        _LOG.info("Job %d (%s) is %s, with the verdict %s", row["id"], row["plugin"], state, record.verdict)
+            out, folder = attempt_folder(self._folder, row["attempt"]), f"{JOBS_FOLDER}/{job.name}"
+            if (self._folder / folder).exists():
+                return folder, read_finished(self._folder / folder)
+            out.mkdir(mode=0o700)
+            progress = ProgressFile(self._folder, row["attempt"])
+            if not (failure := self._worker.run(job, out, progress, lambda: self._is_wanted(row))):
+                return folder, read_finished(out / job.name)
+        except Exception as error:
+            failure = failure_of(error)
+        return replace(failure, reason=without_identity(failure.reason, patients))
 
-    def _interrupted(self, row: sqlite3.Row, cause: str) -> None:
-        if row["n_attempts"] >= MAX_ATTEMPTS:
-            self._fail(row, f"{cause}; it was tried {MAX_ATTEMPTS} times.")
-        else:
-            self._set_state(row, JobState.QUEUED, f"{cause}.")
-            _LOG.warning("Job %d (%s) is queued again. %s.", row["id"], row["plugin"], cause)
+    def _is_wanted(self, job: sqlite3.Row) -> bool:
+        with self._ledger.snapshot() as db:
+            return not self._is_interrupted and attempts.is_current(db, job)
 
-    def _fail(self, row: sqlite3.Row, reason: str, inputs: Sequence[SeriesHeader] = ()) -> None:
-        reason = without_identity(reason, (header.patient for header in inputs))
-        self._set_state(row, JobState.FAILED, reason)
-        _LOG.error("Job %d (%s) failed: %s", row["id"], row["plugin"], reason)
-
-    def _set_state(self, row: sqlite3.Row, state: JobState, reason: str) -> None:
-        query = "UPDATE jobs SET state = ?, reason = ?, updated = CURRENT_TIMESTAMP WHERE id = ?"
-        self._ledger.rows(query, state, reason, row["id"])
+    def _conclude(self, job: sqlite3.Row, outcome: _Outcome) -> None:
+        out = attempt_folder(self._folder, job["attempt"])
+        if isinstance(outcome, Failure):
+            shutil.rmtree(out, ignore_errors=True)  # First, because the ledger may need the room.
+            with self._ledger.transaction() as db:
+                if attempts.is_current(db, job):
+                    attempts.fail(db, self._config, job, outcome)
+                    if outcome.is_blameless:
+                        self._rest_until = time.monotonic() + _FULL_DISK_PAUSES * self._config.retry_s
+            return
+        folder, record = outcome
+        with self._ledger.transaction() as db:  # After a crash, this says whose the folder is.
+            db.execute("UPDATE attempts SET folder = ? WHERE id = ?", (folder, job["attempt"]))
+        with self._ledger.transaction() as db:
+            if attempts.is_current(db, job):
+                if not (final := self._folder / folder).exists():
+                    (out / final.name).rename(final)
+                sync(final.parent)
+                attempts.succeed(db, self._config, job, folder, record)
+        shutil.rmtree(out, ignore_errors=True)

@@ -1,13 +1,17 @@
-"""The queue as an operator sees it. Nothing here holds a patient's name or ID."""
+"""The queue as an operator sees it, whether or not the node is running. Nothing here holds a patient's name or ID."""
 
+import json
 import sqlite3
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsepet_clinical.node.config import require_node
-from sparsepet_clinical.node.ledger import LEDGER_NAME, JobState, Ledger
+from sparsepet_clinical.node.ledger import Database, opened
 from sparsepet_clinical.node.progress import ProgressFile
+from sparsepet_clinical.node.states import WITHDRAWN, Hold, JobState
+
+_NO_LIMIT = -1
 
 
 @dataclass(frozen=True)
@@ -21,15 +25,19 @@ class InputStatus:
 
 @dataclass(frozen=True)
 class DeliveryStatus:
+    """`delivered` says that the destination has all that the job lets out, and `withdrawn` that it gets no more."""
+
     destination: str
     delivered: bool
     n_attempts: int
     reason: str
+    commitment: str
+    withdrawn: bool
 
 
 @dataclass(frozen=True)
 class JobStatus:
-    """`reason` says what a job waits for, how far it is, why it failed, or why its verdict is not `pass`."""
+    """`reason` says what a job waits for, how far it is, why it failed or is held, or why it did not pass."""
 
     id: int
     plugin: str
@@ -42,39 +50,177 @@ class JobStatus:
     updated: str
     inputs: list[InputStatus]
     deliveries: list[DeliveryStatus]
+    route: str
+    held_for: list[str]
+    awaited: list[str]
+    progress: tuple[str, int, int] | None
+    model: str | None
+    replaces: int | None
+    replaced_by: int | None
+    n_attempts: int
+    can: list[str]
+    """The actions that apply to it now."""
 
 
-def read_jobs(folder: Path, only: int | None = None) -> list[JobStatus]:
-    """The node's jobs, oldest first, whether or not it is running."""
-    if not (folder / LEDGER_NAME).exists():
-        require_node(folder)
-        return []
-    with closing(Ledger(folder)) as ledger, ledger.transaction() as db:
-        rows = db.execute("SELECT * FROM jobs WHERE id = coalesce(?, id) ORDER BY id", (only,)).fetchall()
-        return [_status(db, row, folder) for row in rows]
+@dataclass(frozen=True)
+class SeriesStatus:
+    id: int
+    study_uid: str
+    series_uid: str
+    modality: str
+    n_instances: int
+    n_expected: int | None
+    senders: list[str]
+    reason: str
 
 
-def _status(db: sqlite3.Connection, job: sqlite3.Row, folder: Path) -> JobStatus:
-    inputs = db.execute(
-        "SELECT role, study_uid, series_uid, n_instances, n_expected"
-        " FROM job_inputs JOIN series ON series.id = series WHERE job = ? ORDER BY job_inputs.rowid",
-        (job["id"],),
+@dataclass(frozen=True)
+class AwaitedModel:
+    plugin: str
+    sha256: str
+    n_jobs: int
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    id: int
+    time: str
+    actor: str
+    action: str
+    job: int | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`jobs` counts by state, and `owed` by destination."""
+
+    jobs: dict[str, int]
+    owed: dict[str, int]
+    n_series: int
+    n_instances: int
+    n_bytes: int
+    n_receiving: int
+
+
+def read_jobs(
+    folder: Path, only: int | None = None, *, states: Collection[str] = (), limit: int | None = None
+) -> list[JobStatus]:
+    """The jobs in any of `states`, oldest first. With `limit`, the newest so many."""
+    with opened(folder) as ledger, ledger.snapshot() as db:
+        return select_jobs(db, only, states=states, limit=limit)
+
+
+def select_jobs(
+    db: Database, only: int | None = None, *, states: Collection[str] = (), limit: int | None = None
+) -> list[JobStatus]:
+    where = "id = :only" if only is not None else "state IN (SELECT value FROM json_each(:states))" if states else "1"
+    chosen = f"SELECT id FROM jobs WHERE {where} ORDER BY id DESC LIMIT :limit"
+    values = {"only": only, "states": json.dumps(list(states)), "limit": _NO_LIMIT if limit is None else limit}
+    inputs, deliveries, disputed = defaultdict(list), defaultdict(list), set()
+    for job, n_conflicts, *fields in db.execute(
+        "SELECT job, n_conflicts, role, study_uid, series_uid, n_instances, n_expected"
+        f" FROM job_inputs JOIN series ON id = series WHERE job IN ({chosen}) ORDER BY job_inputs.rowid",
+        values,
+    ):
+        inputs[job].append(InputStatus(*fields))
+        if n_conflicts:
+            disputed.add(job)
+    for job, to, delivered, n_attempts, reason, commitment, withdrawn in db.execute(
+        "SELECT job, destination, delivered, n_attempts, reason, commitment, withdrawn FROM deliveries"
+        f" WHERE job IN ({chosen})",
+        values,
+    ):
+        deliveries[job].append(DeliveryStatus(to, bool(delivered), n_attempts, reason, commitment, bool(withdrawn)))
+    rows = db.execute(
+        "SELECT *, (SELECT min(id) FROM jobs AS later WHERE (later.primary_series, later.plugin, later.called)"
+        " = (jobs.primary_series, jobs.plugin, jobs.called) AND later.id > jobs.id AND later.state != 'superseded'"
+        " AND (later.signature != jobs.signature OR later.folder NOT NULL)) AS replaced_by"
+        f" FROM jobs WHERE id IN ({chosen}) ORDER BY id",
+        values,
     )
-    query = "SELECT destination, delivered, n_attempts, reason FROM deliveries WHERE job = ?"
-    deliveries = db.execute(query, (job["id"],))
-    reason = job["reason"]
-    if job["state"] == JobState.RUNNING and (progress := ProgressFile(folder).read()):
+    return [_status(db.folder, row, inputs[row["id"]], deliveries[row["id"]], row["id"] in disputed) for row in rows]
+
+
+def read_untaken(folder: Path, limit: int | None = None) -> list[SeriesStatus]:
+    """The series that no job has, oldest first. With `limit`, the newest so many."""
+    query = """
+        SELECT id, study_uid, series_uid, modality, n_instances, n_expected,
+            (SELECT json_group_array(DISTINCT sender) FROM origins WHERE series = series.id),
+            iif(receiving, 'It is not yet known to be complete.', coalesce(reason, 'The next start says why.'))
+        FROM series WHERE NOT EXISTS (
+            SELECT 1 FROM job_inputs JOIN jobs ON jobs.id = job WHERE series = series.id AND state != 'superseded')
+        ORDER BY id DESC LIMIT ?
+    """
+    rows = _newest(folder, query, limit)
+    return [SeriesStatus(*row[:6], senders=json.loads(row[6]), reason=row[7]) for row in rows]  # type: ignore[misc]
+
+
+def read_audit(folder: Path, limit: int | None = None, job: int | None = None) -> list[AuditEntry]:
+    """Oldest first. With `limit`, the newest so many."""
+    where = "" if job is None else f"WHERE job = {int(job)}"
+    rows = _newest(
+        folder, f"SELECT id, time, actor, action, job, detail FROM audit {where} ORDER BY id DESC LIMIT ?", limit
+    )
+    return [AuditEntry(number, _iso(time), *rest) for number, time, *rest in rows]
+
+
+def read_awaited_models(folder: Path) -> list[AwaitedModel]:
+    """The models whose results are held until `accept`."""
+    query = "SELECT plugin, model, count(*) FROM jobs WHERE state = 'held' AND instr(held_for, ?) GROUP BY 1, 2"
+    with opened(folder) as ledger:
+        return [AwaitedModel(*row) for row in ledger.rows(query, Hold.MODEL)]
+
+
+def read_summary(folder: Path) -> Summary:
+    with opened(folder) as ledger, ledger.snapshot() as db:
+        totals = db.execute("SELECT count(*), total(n_instances), total(n_bytes), total(receiving) FROM series")
+        return Summary(
+            dict(db.execute("SELECT state, count(*) FROM jobs GROUP BY state").fetchall()),
+            dict(db.execute("SELECT destination, count(*) FROM owed GROUP BY destination").fetchall()),
+            *map(int, totals.fetchone()),
+        )
+
+
+def _newest(folder: Path, query: str, limit: int | None) -> list[sqlite3.Row]:
+    with opened(folder) as ledger:
+        return ledger.rows(query, _NO_LIMIT if limit is None else limit)[::-1]
+
+
+def _status(
+    folder: Path, job: sqlite3.Row, inputs: list[InputStatus], deliveries: list[DeliveryStatus], is_disputed: bool
+) -> JobStatus:
+    state, reason = JobState(job["state"]), job["reason"]
+    awaited, held_for = json.loads(job["awaited"]), json.loads(job["held_for"])
+    progress = ProgressFile(folder, job["attempt"]).read() if state is JobState.RUNNING else None
+    if progress:
         reason = "{}: {} of {}".format(*progress)
+    elif awaited:
+        reason = f"{reason} {job['fetch_note']}".strip()
+    is_all_out = state is JobState.DONE and deliveries and all(one.delivered or one.withdrawn for one in deliveries)
+    can = {
+        "retry": state not in (JobState.QUEUED, JobState.RUNNING, JobState.SUPERSEDED) and not job["replaced_by"],
+        "cancel": state not in WITHDRAWN and not is_all_out,
+        "release": state is JobState.HELD and job["verdict"] == "fail" and (Hold.QA in held_for or not held_for),
+        "choose": is_disputed and state is not JobState.SUPERSEDED,
+    }
     return JobStatus(
-        id=job["id"],
-        plugin=job["plugin"],
-        state=JobState(job["state"]),
-        verdict=job["verdict"],
+        **{name: job[name] for name in ("id", "plugin", "verdict", "key", "route", "model", "n_attempts")},
+        state=state,
         reason=reason,
-        key=job["key"],
         folder=job["folder"] and str(folder / job["folder"]),
-        created=job["created"].replace(" ", "T") + "Z",
-        updated=job["updated"].replace(" ", "T") + "Z",
-        inputs=[InputStatus(*row) for row in inputs],
-        deliveries=[DeliveryStatus(to, bool(delivered), n, why) for to, delivered, n, why in deliveries],
+        created=_iso(job["created"]),
+        updated=_iso(job["updated"]),
+        inputs=inputs,
+        deliveries=deliveries,
+        held_for=held_for,
+        awaited=awaited,
+        progress=progress,
+        replaces=job["replaces"],
+        replaced_by=job["replaced_by"],
+        can=[action for action, applies in can.items() if applies],
     )
+
+
+def _iso(timestamp: str) -> str:
+    return timestamp.replace(" ", "T") + "Z"

@@ -1,42 +1,107 @@
-"""What runs in the worker process."""
+"""A worker process as the node sees it: kept warm between jobs, watched, and replaced when it must be."""
 
 import multiprocessing
 import os
-import threading
-import warnings
+import signal
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from pkgutil import resolve_name
 
+import psutil
+
+from sparsepet_clinical.network.settings import MB
+from sparsepet_clinical.node.config import NodeConfig
 from sparsepet_clinical.node.progress import ProgressFile
-from sparsepet_clinical.pipeline.failure import explain
+from sparsepet_clinical.node.work import Failure, serve_jobs
 from sparsepet_clinical.pipeline.job import Job
-from sparsepet_clinical.plugin.discovery import discover
-from sparsepet_clinical.qa.record import QaRecord
+
+_WATCH_S = 0.1
+_START_S = 600
+_SHARE_OF_MEMORY = 0.8
 
 
-def prepare() -> None:
-    """Tie this process to the node's life, and import the plugins before the first job needs them."""
-    os.umask(0o077)
-    warnings.simplefilter("ignore")  # A library's warning may quote a header, and stderr is the node's log.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    for target in ("sparsepet_clinical.pipeline.run:run_job", *(p.run.target for p in discover().plugins.values())):
-        with suppress(Exception):  # The job that needs it will report the cause.
-            resolve_name(target)
+class Worker:
+    """Its limits run on the monotonic clock and on resident memory, which counts the processes that a job starts."""
+
+    def __init__(self, config: NodeConfig) -> None:
+        self._limit_s = config.job_limit_s
+        self._limit_mb = config.job_memory_mb or _SHARE_OF_MEMORY * psutil.virtual_memory().total / MB / config.workers
+        self._start()
+
+    def run(self, job: Job, out: Path, progress: ProgressFile, is_wanted: Callable[[], bool]) -> Failure | None:
+        """Run the job into `out`, unless `is_wanted` turns false first."""
+        if not self._process.is_alive():
+            self._replace()
+        try:
+            if not self._is_ready:
+                self._await_answer(_START_S, is_wanted)
+                self._is_ready = True
+            self._connection.send((job, out, progress))
+            return self._await_answer(self._limit_s, is_wanted)
+        except _StoppedError as stopped:
+            failure = stopped.failure
+        except (EOFError, ConnectionError):
+            self._process.join(5)
+            cause = ", perhaps for lack of memory" * (self._process.exitcode == -signal.SIGKILL)
+            failure = Failure(f"Its worker died with code {self._process.exitcode}{cause}.", is_crash=True)
+        self._kill()
+        return failure
+
+    def keep_warm(self) -> None:
+        """Replace a process that a job cost its life. One that cannot even start is left until a job needs it."""
+        if self._is_ready and not self._process.is_alive():
+            self._replace()
+
+    def close(self) -> None:
+        self._kill()
+        self._connection.close()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=serve_jobs, args=(theirs,), name="worker")
+        self._is_ready = False
+        with theirs:
+            self._process.start()
+
+    def _replace(self) -> None:
+        self.close()
+        self._start()
+
+    def _kill(self) -> None:
+        if self._process.pid and not self._connection.closed:
+            with suppress(ProcessLookupError, PermissionError):  # It may not lead its group yet, or any longer.
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+            self._process.join()
+            self._connection.close()
+
+    def _await_answer(self, limit_s: float, is_wanted: Callable[[], bool]) -> Failure | None:
+        deadline = time.monotonic() + limit_s
+        while not self._connection.poll(_WATCH_S):
+            if not self._process.is_alive():  # A process that it started may be holding the pipe open.
+                raise EOFError
+            if not is_wanted():
+                raise _StoppedError(Failure("The node was stopped while it ran.", is_blameless=True))
+            if time.monotonic() > deadline:
+                raise _StoppedError(Failure(f"It ran for longer than job_limit_s, {limit_s:g} s, and was stopped."))
+            if self._memory_mb() > self._limit_mb:
+                text = f"It took more memory than job_memory_mb, {self._limit_mb:.0f} MB, and was stopped."
+                raise _StoppedError(Failure(text))
+        return self._connection.recv()
+
+    def _memory_mb(self) -> float:
+        """Without the pages of mapped files, which the system can drop."""
+        n_bytes = 0
+        with suppress(psutil.Error):
+            process = psutil.Process(self._process.pid)
+            for one in (process, *process.children(recursive=True)):
+                usage = one.memory_info()
+                n_bytes += usage.rss - getattr(usage, "shared", 0)
+        return n_bytes / MB
 
 
-def work(job: Job, out: Path, progress: ProgressFile) -> QaRecord | str:
-    """The job's record, or the one-line cause of its failure. Not every exception survives pickling."""
-    from sparsepet_clinical.pipeline.run import run_job  # The node itself imports this module, and stays light.
-
-    try:
-        return run_job(job, out, progress).record
-    except Exception as error:
-        return explain(error)
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+class _StoppedError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure

@@ -23,9 +23,9 @@ def dataset_sha256(path: Path) -> str:
 def series_sha256(header: SeriesHeader, dicom_digest: Callable[[Path], str]) -> str:
     """Raw files refer to each other by name, so their names count. Those of DICOM files do not."""
     if header.series_uid:
-        return _combine(dicom_digest(path) for path in header.files)
+        return combine(dicom_digest(path) for path in header.files)
     with ThreadPoolExecutor() as pool:
-        return _combine(pool.map(lambda path: file_sha256(path) + path.name, header.files))
+        return combine(pool.map(lambda path: file_sha256(path) + path.name, header.files))
 
 
 def tree_sha256(path: Path) -> str:
@@ -33,8 +33,9 @@ def tree_sha256(path: Path) -> str:
     if path.is_file():
         return file_sha256(path)
     files = (file for file in path.rglob("*") if file.is_file())
-    return _combine(file_sha256(file) + file.relative_to(path).as_posix() for file in files)
+    return combine(file_sha256(file) + file.relative_to(path).as_posix() for file in files)
 
 
-def _combine(parts: Iterable[str]) -> str:
+def combine(parts: Iterable[str]) -> str:
+    """One digest of many, whatever their order."""
     return hashlib.sha256(os.fsencode("\0".join(sorted(parts)))).hexdigest()

@@ -19,6 +19,8 @@ class Match:
     """The optional roles that stay empty."""
     warnings: tuple[str, ...]
     blocked: str | None
+    missing: tuple[str, ...] = ()
+    """The required roles that stay empty."""
 
 
 def objection(role: Role, header: SeriesHeader) -> str | None:
@@ -46,12 +48,13 @@ def match(plugin: Plugin, series: Sequence[SeriesHeader]) -> list[Match]:
 
     matches = []
     for primary in (header for header in series if not unsuitable(first, header)):
-        inputs, unfilled, warnings, blocked = {first.name: primary}, [], [], primary.problem
+        inputs, unfilled, missing, warnings, blocked = {first.name: primary}, [], [], [], primary.problem
         for role in others:
             nearby = candidates.get((role.name, _place(primary, role.scope)), [])
             chosen, remark = _choose(role, [h for h in nearby if h not in inputs.values()], inputs, plugin)
             if chosen is None and role.required:
                 blocked = blocked or remark or f"No series fills the role {role.name}."
+                missing.append(role.name)
                 continue
             if remark:
                 warnings.append(remark)
@@ -59,7 +62,7 @@ def match(plugin: Plugin, series: Sequence[SeriesHeader]) -> list[Match]:
                 unfilled.append(role.name)
             else:
                 inputs[role.name] = chosen
-        matches.append(Match(primary, inputs, tuple(unfilled), tuple(warnings), blocked))
+        matches.append(Match(primary, inputs, tuple(unfilled), tuple(warnings), blocked, tuple(missing)))
     return matches
 
 

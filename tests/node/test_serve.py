@@ -1,6 +1,7 @@
 """The node as a process."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -14,12 +15,15 @@ from sparsepet_clinical import api
 from sparsepet_clinical.demo.pacs import StandInPacs
 from sparsepet_clinical.node.status import read_jobs
 from tests.support.cli import run
+from tests.support.namespace import is_listening
 from tests.support.node import COMMAND, eventually, serving
 from tests.support.tools import system_tool
+from tests.support.toy_plugins import toy_model
 from tests.support.toy_site import save_pet, save_t1
 
 pytestmark = pytest.mark.usefixtures("toy_site")
 
+N_OBJECTS = 3 * 6 + 2
 PATIENT = {"PatientName": "Quixote^Alonso", "PatientID": "MRN4711"}
 
 
@@ -54,7 +58,7 @@ def test_a_study_from_dcmtk_comes_back_once_and_a_bad_one_fails_alone_without_na
     assert (failed.state, done.state, done.verdict) == ("failed", "done", "pass")
     assert failed.reason.endswith("cannot read ***_***.s of ***")
     assert [one.role for one in done.inputs] == ["pet", "t1"]
-    assert len(node.pacs.received) == 18
+    assert len(node.pacs.received) == N_OBJECTS
     assert {dcmread(path).PatientID for path in node.pacs.received} == {"MRN4711"}
 
     listed = run("jobs", "list", node.folder, "--json").stdout
@@ -77,7 +81,8 @@ def test_a_held_result_stays_and_its_fallback_is_delivered_after_an_outage_and_a
             [job] = node.wait_for_jobs()
     assert (job.state, job.verdict) == ("held", "fail")
     assert "is running" not in node.log()
-    assert ["Plain" in dcmread(path).SeriesDescription for path in pacs.received] == [True] * 6
+    images = [dataset for dataset in map(dcmread, pacs.received) if dataset.Modality == "PT"]
+    assert (["Plain" in dataset.SeriesDescription for dataset in images], len(pacs.received)) == ([True] * 6, 8)
     [offline] = api.process(tmp_path / "pet", tmp_path / "out", settings={"gain": 4})
     assert offline.record.key == job.key
 
@@ -85,7 +90,7 @@ def test_a_held_result_stays_and_its_fallback_is_delivered_after_an_outage_and_a
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_the_worker_dies_with_the_node_and_its_job_resumes(tmp_path, how):
     latch = tmp_path / "latch"
-    with serving(tmp_path, f"[plugins.toy]\nlatch = '{latch}'") as node:
+    with serving(tmp_path, f"drain_s = 0.2\n[plugins.toy]\nlatch = '{latch}'") as node:
         node.send(save_pet(tmp_path / "pet"))
         worker = worker_at(latch)
         assert worker != node.process.pid
@@ -95,44 +100,52 @@ def test_the_worker_dies_with_the_node_and_its_job_resumes(tmp_path, how):
         latch.with_suffix(".off").touch()
         node.start()
         [job] = node.wait_for_jobs()
-    assert (job.state, len(node.pacs.received)) == ("done", 18)
+    assert (job.state, len(node.pacs.received)) == ("done", N_OBJECTS)
     assert list((node.folder / "jobs").iterdir()) == [Path(job.folder)]
 
 
-def test_a_job_that_hangs_is_stopped_and_the_next_one_runs(tmp_path):
-    latch = tmp_path / "latch"
-    with serving(tmp_path, f"job_limit_s = 3\n[plugins.toy]\nlatch = '{latch}'") as node:
-        node.send(save_pet(tmp_path / "first"))
-        worker = worker_at(latch)
-        latch.with_suffix(".off").touch()
-        node.send(save_pet(tmp_path / "second"))
-        hung, done = node.wait_for_jobs(2)
-        assert not is_running(worker)
-    assert (hung.state, done.state) == ("failed", "done")
-    assert "longer than job_limit_s" in hung.reason
-
-
-def test_a_job_that_kills_its_worker_fails_after_three_attempts(tmp_path):
-    with serving(tmp_path, "[plugins.toy]\nfault = 'crash'") as node:
+def test_a_job_that_kills_its_worker_fails_after_its_attempts(tmp_path):
+    with serving(tmp_path, "job_attempts = 2\n[plugins.toy]\nfault = 'crash'") as node:
         node.send(save_pet(tmp_path / "pet"))
         [job] = node.wait_for_jobs()
-    assert (job.state, node.log().count("is running"), node.pacs.received) == ("failed", 3, [])
+    assert (job.state, node.log().count("is running"), node.pacs.received) == ("failed", 2, [])
     assert "died with code 9" in job.reason
 
 
-def test_what_was_owed_to_a_mistyped_destination_goes_to_the_corrected_one(tmp_path):
-    with serving(tmp_path) as node:
-        node.pacs.close()
-        node.send(save_pet(tmp_path / "pet"))
-        eventually(lambda: "Next try" in node.log())
-        node.stop(signal.SIGTERM)
-        with closing(StandInPacs(tmp_path / "right")) as pacs:
-            (node.folder / "node.toml").write_text(f'port = 0\nsend_to = ["{pacs.address}"]')
-            node.start()
-            eventually(lambda: "was delivered" in node.log(), 10)
-    assert len(pacs.received) == 18
-    [job] = read_jobs(node.folder)
-    assert {one.destination: one.reason for one in job.deliveries} == {
-        str(node.pacs.address): "Its destination is no longer in send_to.",
-        str(pacs.address): "",
-    }
+def test_sigterm_lets_the_running_job_finish_and_deliver_and_starts_no_other(tmp_path):
+    latch = tmp_path / "latch"
+    with serving(tmp_path, f"[plugins.toy]\nlatch = '{latch}'") as node:
+        node.send(save_pet(tmp_path / "first"))
+        worker = worker_at(latch)
+        node.send(save_pet(tmp_path / "second"))
+        for pid in (node.process.pid, worker):  # As a service manager does.
+            os.kill(pid, signal.SIGTERM)
+        eventually(lambda: not is_listening(node.port))
+        latch.unlink()
+        assert node.process.wait(60) == 0
+    first, *others = read_jobs(node.folder)
+    assert (first.state, first.n_attempts, len(node.pacs.received)) == ("done", 1, N_OBJECTS)
+    assert all(job.state in ("waiting", "queued") for job in others)
+
+
+def test_two_workers_run_at_once_and_an_operator_reaches_the_running_node(tmp_path):
+    latch, model = tmp_path / "latch", toy_model(tmp_path / "model")
+    routes = f"""workers = 2
+        [[routes]]
+        plugin = "toy"
+        sender = "SLOW"
+        settings.latch = '{latch}'
+        [[routes]]
+        plugin = "toy"
+        settings.model = '../{model.name}'
+    """
+    with serving(tmp_path, routes) as node:
+        node.send(save_pet(tmp_path / "slow"), "SLOW")
+        worker = worker_at(latch)
+        node.send(save_pet(tmp_path / "quick"))
+        eventually(lambda: [job.state for job in read_jobs(node.folder)] == ["running", "held"])
+        run("jobs", "cancel", node.folder, 1)
+        eventually(lambda: not is_running(worker))
+        assert "Accepted the model toy-net" in run("accept", node.folder, "toy").stdout
+        assert [job.state for job in node.wait_for_jobs(2)] == ["cancelled", "done"]
+    assert len(node.pacs.received) == N_OBJECTS

@@ -54,8 +54,8 @@ class ServedNode:
 
         def ended():
             jobs = read_jobs(self.folder)
-            delivered = all(delivery.delivered for job in jobs for delivery in job.deliveries)
-            over = all(job.state in ("done", "held", "failed") for job in jobs)
+            delivered = all(delivery.delivered for job in jobs for delivery in job.deliveries if not delivery.withdrawn)
+            over = all(job.state in ("done", "held", "failed", "superseded", "cancelled") for job in jobs)
             return jobs if len(jobs) >= n_jobs and over and delivered else None
 
         return eventually(ended, timeout_s, lambda: f"{read_jobs(self.folder)}\n{self.log()}")

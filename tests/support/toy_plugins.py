@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -29,12 +30,14 @@ from sparsepet_clinical.tomography.scanner import Scanner
 class ToySettings(Settings):
     gain: float = 1.0
     """What the image is multiplied by."""
-    fault: Literal["none", "raise", "crash", "nan"] = "none"
+    fault: Literal["none", "raise", "crash", "nan", "hog"] = "none"
     """How the run goes wrong."""
     table: Path | None = None
     """A file that the result depends on."""
     latch: Path | None = None
     """The run writes its process ID here and waits for the file to go, unless there is one beside it named .off."""
+    model: Path | None = None
+    """With a model's folder, the result counts as learned."""
 
 
 def takes(kind):
@@ -51,14 +54,19 @@ def run_images(inputs, settings, progress):
             time.sleep(0.02)
     if settings.fault == "crash":
         os._exit(9)
+    if settings.fault == "hog":
+        hoard = [b"x" * 50_000_000 for _ in range(12)]
+        time.sleep(len(hoard) * 10)
     if settings.fault == "raise" or pet.header.description == "poison":
         raise ValueError(f"cannot read\n{pet.header.patient.name.replace('^', '_')}.s of {pet.header.patient.id}")
     values = pet.data.values * np.float32(np.nan if settings.fault == "nan" else settings.gain)
     scaled = api.Volume(values, pet.data.affine, pet.data.units)
+    result = Image(name="scaled", volume=scaled, purpose=Purpose.RESULT, description="Scaled", method="Gain")
     return Result(
+        model=api.load_model(settings.model, "toy") if settings.model else None,
         images=(
             Image(name="plain", volume=pet.data, purpose=Purpose.FALLBACK, description="Plain", method="Copy"),
-            Image(name="scaled", volume=scaled, purpose=Purpose.RESULT, description="Scaled", method="Gain"),
+            replace(result, learned=bool(settings.model)),
             Image(name="extra", volume=scaled, purpose=Purpose.SUPPORTING, description="Extra", method="Gain"),
         ),
         metrics=(Metric("gain", settings.gain, "", "Output over input.", Limits(warn_above=1.5, fail_above=3)),),
@@ -74,6 +82,14 @@ def run_raw(inputs, settings, progress):
         metrics=(Metric("counts", float(scan.prompts.sum()), "counts", "The prompts."),),
         details={"position": str(scan.info.position)},
     )
+
+
+def toy_model(folder, weights="1"):
+    """A folder for the setting `model`."""
+    folder.mkdir(parents=True)
+    (folder / "weights").write_text(weights)
+    api.write_manifest(folder, ["weights"], name="toy-net", plugin="toy", trained_on_simulation=True, properties={})
+    return folder
 
 
 def toy_scan(seed=0, **info):
@@ -104,7 +120,7 @@ TOY = Plugin(
     summary="Scales a PET series.",
     roles=(Role("pet", takes(SeriesKind.PET)), Role("t1", takes(SeriesKind.T1), required=False)),
     run=Hook(f"{__name__}:run_images", ToySettings),
-    depends_on=lambda settings: [settings.table] if settings.table else [],
+    depends_on=lambda settings: [path for path in (settings.table, settings.model) if path],
     train=Hook(f"{__name__}:train", ToySettings),
     export_onnx=Hook(f"{__name__}:export"),
 )
