@@ -56,5 +56,10 @@ class Comparison:
         pi f / information at the transaxial frequency f. This is its integral under the Gaussian.
         """
         information = api.gaussian_blur(self.fit.information, self.grid, fwhm_mm).clamp(min=torch.finfo().tiny)
-        scale = self.fit.dispersion * math.prod(self.grid.spacing_mm) / (32 * math.pi)
-        return (math.sqrt(scale) / (fwhm_mm / api.FWHM_PER_SIGMA) ** 2 * information.rsqrt()).numpy()
+        sigma_mm, z_mm = fwhm_mm / api.FWHM_PER_SIGMA, self.grid.axes_mm[0]
+        # Near an end the Gaussian takes in fewer slices.
+        kernel = np.exp(-0.5 * (np.subtract.outer(z_mm, z_mm) / sigma_mm) ** 2)
+        along_z = np.square(kernel).sum(axis=1) / np.square(kernel.sum(axis=1))
+        in_slice = self.grid.pixel_mm**2 / (16 * math.sqrt(math.pi) * sigma_mm**3)
+        variance = (self.fit.dispersion * in_slice * along_z).astype(np.float32)
+        return np.sqrt(variance)[:, None, None] * information.rsqrt().numpy()
