@@ -1,10 +1,11 @@
 """An attempt at a job, in the ledger: its start, and its end with or without a result."""
 
+import logging
 import sqlite3
 
 from sparsepet_clinical.node import states
 from sparsepet_clinical.node.config import NodeConfig
-from sparsepet_clinical.node.ledger import Database
+from sparsepet_clinical.node.ledger import Database, Event
 from sparsepet_clinical.node.results import let_out, owe, record_result
 from sparsepet_clinical.node.routes import destinations_of, route_of
 from sparsepet_clinical.node.states import JobState
@@ -32,6 +33,9 @@ def begin_next(db: Database) -> sqlite3.Row | None:
         return None
     [attempt] = db.execute("INSERT INTO attempts (job) VALUES (?) RETURNING id", (job["id"],)).fetchone()
     [replaces] = db.execute(_REPLACED, dict(job)).fetchone() or [None]
+    query = "SELECT role || ' ' || series_uid FROM job_inputs JOIN series ON id = series WHERE job = ?"
+    inputs = ", ".join(text for [text] in db.execute(query, (job["id"],)))
+    db.note(Event("inputs", job["id"], detail=inputs, level=logging.DEBUG))  # The trail outlives the job's own rows.
     states.move(db, job["id"], JobState.RUNNING, attempt=attempt, n_attempts=job["n_attempts"] + 1, replaces=replaces)
     return db.job(job["id"])
 

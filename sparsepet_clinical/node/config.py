@@ -1,5 +1,6 @@
 """What `node.toml` may hold, and reading it."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -169,4 +170,7 @@ def load_config(folder: Path) -> NodeConfig:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-    return validate_settings(NodeConfig, values, str(path))
+    try:
+        return validate_settings(NodeConfig, values, str(path))
+    except InputError as error:  # An address that was refused for holding a password must not reach the log.
+        raise InputError(re.sub(r"(?i)(https?://)[^\s']*@", r"\1***@", str(error))) from None

@@ -39,6 +39,11 @@ def redirect_unlisted(db: Database, config: NodeConfig) -> None:
     This happens once for each delivery, so a destination that is added later gets no old results.
     """
     listed = set(map(str, config.destinations))
+    db.execute(
+        "UPDATE deliveries SET commitment = 'unanswered'"
+        " WHERE commitment = 'requested' AND destination NOT IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(listed)),),
+    )
     query = """
         SELECT job, destination FROM deliveries JOIN jobs ON id = job
         WHERE NOT withdrawn AND (state = 'held' OR (state = 'done' AND NOT delivered))

@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
@@ -44,26 +45,32 @@ class Intake:
         self._has_caught_up = False
 
     def step(self) -> float | None:
-        """Do what is due, and return the seconds until more is."""
+        """Do what is due, and return the seconds until more is. A fault in one study is raised after the others."""
         if not self._has_caught_up:
             self._catch_up()
         now, deadlines, busy_studies = self._clock(), [], set()
+        faults: list[Exception] = []
         query = "SELECT id, study_uid, revision, n_instances, n_expected, n_conflicts FROM series WHERE receiving"
         for series in self._ledger.rows(query):
-            due = self._settles_at(series, now)
-            if due > now or not self._settle(series):
-                deadlines.append(due)
-                busy_studies.add(series["study_uid"])
+            with _kept_in(faults):
+                due = self._settles_at(series, now)
+                if due > now or not self._settle(series):
+                    deadlines.append(due)
+                    busy_studies.add(series["study_uid"])
         for [study_uid] in self._ledger.rows("SELECT study_uid FROM replans"):
             self._optional_due.setdefault(study_uid, now)
-            with self._ledger.transaction() as db:
+            with _kept_in(faults), self._ledger.transaction() as db:
                 db.execute("DELETE FROM replans WHERE study_uid = ?", (study_uid,))
                 self._planner.plan(db, study_uid, wait_for_optional=True)
+            self._ledger.on_change()  # Its queued jobs may now start, though none has changed its state.
         for study_uid, due in list(self._optional_due.items()):
-            if due > now:
-                deadlines.append(due)
-            elif study_uid not in busy_studies and not self._end_optional_wait(study_uid):
-                deadlines.append(now)
+            with _kept_in(faults):
+                if due > now:
+                    deadlines.append(due)
+                elif study_uid not in busy_studies and not self._end_optional_wait(study_uid):
+                    deadlines.append(now)
+        if faults:
+            raise faults[0]
         return max(0, min(deadlines) - self._clock()) if deadlines else None
 
     def _catch_up(self) -> None:
@@ -135,3 +142,11 @@ class Intake:
         if not header.problem and len(files) < (series["n_expected"] or 0):
             return replace(header, problem=f"Only {len(files)} of {series['n_expected']} instances have come.")
         return header
+
+
+@contextmanager
+def _kept_in(faults: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        faults.append(error)

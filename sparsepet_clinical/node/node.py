@@ -86,6 +86,7 @@ def running_node(folder: Path, is_hurried: Callable[[], bool] = lambda: False) -
             stack.enter_context(status_page(folder, config, lambda: [loop.problem for loop in loops if loop.problem]))
             for name, reason in installed.broken.items():
                 _LOG.warning("The plugin %s cannot be loaded: %s", name, reason)
+            _LOG.info("Days for which a delivered or untaken study is kept: %s", config.retention.days)
             _LOG.info("Listening as %s on %s:%d", config.ae_title, ports.host, ports.port)
             yield Destination(config.ae_title, "127.0.0.1", ports.port, config.require_tls)
             for runner in runners:

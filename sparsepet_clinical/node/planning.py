@@ -50,11 +50,11 @@ class Planner:
 
     def plan(self, db: Database, study_uid: str, *, wait_for_optional: bool) -> None:
         rows = db.execute(
-            "SELECT * FROM series WHERE study_uid = ? AND header NOT NULL"
-            " UNION SELECT * FROM series WHERE scanner_wide ORDER BY id",
+            "SELECT * FROM series WHERE study_uid = ? AND header NOT NULL AND NOT scanner_wide"
+            " UNION ALL SELECT * FROM series WHERE scanner_wide",
             (study_uid,),
         )
-        series = {self._spool.load_header(row["header"]): row for row in rows}
+        series = {self._spool.load_header(row["header"]): row for row in sorted(rows, key=lambda row: row["id"])}
         for plugin in self._plugins:
             try:
                 matches = [one for one in match(plugin, list(series)) if one.primary.study_uid == study_uid]

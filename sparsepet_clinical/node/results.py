@@ -51,7 +51,8 @@ def let_out(db: Database, job: int, record: QaRecord, *, actor: str = NODE, alre
         reasons.insert(0, f"Released by {record.release.operator}.")
     if record.model and unaccepted:
         holds.append(Hold.MODEL)
-        reasons.append(f"The learned image is held until the site accepts model {record.model.sha256[:12]} (`accept`).")
+        how = f"`accept DIR {record.plugin}`"
+        reasons.append(f"The learned image is held until the site accepts model {record.model.sha256[:12]} with {how}.")
     db.execute("UPDATE jobs SET outgoing = ? WHERE id = ?", (json.dumps(outgoing), job))
     update_delivered(db, job)
     state = JobState.HELD if holds else JobState.DONE

@@ -11,6 +11,8 @@ from sparsepet_clinical.node.spool import Spool
 
 _DAY_S = 86_400
 _TICK_S = 60
+_BREATH_S = 0.05
+"""Between two removals, senders get their turn at the ledger."""
 
 # A study goes as a whole: a result that outlived its inputs could not be checked, and inputs that outlived their
 # result would make it again. A scanner's series stay, and so does a study in which one of them has a job of its own.
@@ -55,7 +57,7 @@ class Sweeper:
         self._counted_to = now
         if expired:
             self._ledger.erase_deleted()
-        return 0 if expired else self._tick_s
+        return _BREATH_S if expired else self._tick_s
 
     def _remove(self, db: Database, study_uid: str) -> None:
         """Inputs go first, so that whatever a crash leaves makes no job. The next sweep then finishes."""

@@ -90,7 +90,7 @@ class Runner:
             out, folder = attempt_folder(self._folder, row["attempt"]), f"{JOBS_FOLDER}/{job.name}"
             if (self._folder / folder).exists():
                 return folder, read_finished(self._folder / folder)
-            out.mkdir(mode=0o700)
+            out.mkdir(mode=0o700, exist_ok=True)
             progress = ProgressFile(self._folder, row["attempt"])
             if not (failure := self._worker.run(job, out, progress, lambda: self._is_wanted(row))):
                 return folder, read_finished(out / job.name)

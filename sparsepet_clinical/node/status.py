@@ -1,6 +1,7 @@
 """The queue as an operator sees it, whether or not the node is running. Nothing here holds a patient's name or ID."""
 
 import json
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection
@@ -134,7 +135,8 @@ def select_jobs(
         deliveries[job].append(DeliveryStatus(to, bool(delivered), n_attempts, reason, commitment, bool(withdrawn)))
     rows = db.execute(
         "SELECT *, (SELECT min(id) FROM jobs AS later WHERE (later.primary_series, later.plugin, later.called)"
-        " = (jobs.primary_series, jobs.plugin, jobs.called) AND later.id > jobs.id AND later.state != 'superseded'"
+        " = (jobs.primary_series, jobs.plugin, jobs.called) AND later.id > jobs.id"
+        " AND later.state NOT IN ('superseded', 'cancelled')"
         " AND (later.signature != jobs.signature OR later.folder NOT NULL)) AS replaced_by"
         f" FROM jobs WHERE id IN ({chosen}) ORDER BY id",
         values,
@@ -197,7 +199,7 @@ def _status(
         reason = "{}: {} of {}".format(*progress)
     elif awaited:
         reason = f"{reason} {job['fetch_note']}".strip()
-    is_all_out = state is JobState.DONE and deliveries and all(one.delivered or one.withdrawn for one in deliveries)
+    is_all_out = state is JobState.DONE and {one.delivered for one in deliveries if not one.withdrawn} == {True}
     can = {
         "retry": state not in (JobState.QUEUED, JobState.RUNNING, JobState.SUPERSEDED) and not job["replaced_by"],
         "cancel": state not in WITHDRAWN and not is_all_out,
@@ -208,7 +210,7 @@ def _status(
         **{name: job[name] for name in ("id", "plugin", "verdict", "key", "route", "model", "n_attempts")},
         state=state,
         reason=reason,
-        folder=job["folder"] and str(folder / job["folder"]),
+        folder=job["folder"] and os.path.join(folder, job["folder"]),  # noqa: PTH118 (a Path takes ten times as long)
         created=_iso(job["created"]),
         updated=_iso(job["updated"]),
         inputs=inputs,

@@ -27,6 +27,7 @@ class Worker:
     def __init__(self, config: NodeConfig) -> None:
         self._limit_s = config.job_limit_s
         self._limit_mb = config.job_memory_mb or _SHARE_OF_MEMORY * psutil.virtual_memory().total / MB / config.workers
+        self._is_ready = False
         self._start()
 
     def run(self, job: Job, out: Path, progress: ProgressFile, is_wanted: Callable[[], bool]) -> Failure | None:
@@ -55,18 +56,17 @@ class Worker:
 
     def close(self) -> None:
         self._kill()
-        self._connection.close()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=serve_jobs, args=(theirs,), name="worker")
-        self._is_ready = False
         with theirs:
             self._process.start()
 
     def _replace(self) -> None:
-        self.close()
+        self._kill()
+        self._is_ready = False
         self._start()
 
     def _kill(self) -> None:

@@ -85,6 +85,7 @@ def test_a_pacs_to_fetch_from_may_send():
         ("allow = ['A@h']\n[[routes]]\nplugin = 'toy'\nsender = 'B'", "routes.0.sender = 'B' is not in allow"),
         ("fetch_from = ['PACS@192.0.2.9:104']", "fetch_from names another machine"),
         ("[logins.'https://a.example']\ntoken_file = 't'", "logins.https://a.example is in no send_to"),
+        ("send_to = ['https://me:secret@a.example']", "send_to.0 = 'https://***@a.example'"),
         ("[qa.tyo]", "qa.tyo is not an installed plugin"),
         ("[qa.toy]\ngain = { warn_above = 3, fail_above = 2 }", "qa.toy.gain"),
     ],
