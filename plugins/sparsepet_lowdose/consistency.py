@@ -15,13 +15,18 @@ _SKIRT = 2.5
 """A finding extends as far as its score stays above this."""
 
 
+def relative_variance(expected: Image) -> Image:
+    """The noise's variance grows with the uptake, and is 1.2 where that is typical."""
+    return np.maximum(blur(expected, 6), 0) + 0.2
+
+
 def score(residual: Image, expected: Image, where: Mask, noise: Noise, scale_mm: float) -> Image:
-    """The smoothed residual in standard deviations, with noise taken to grow as the root of the uptake.
+    """The smoothed residual in standard deviations.
 
     The deviation is measured on the smoothed image itself, which allows for noise that is correlated. It is
     never taken as less than the scan's own noise, since a residual may have had that filtered out of it.
     """
-    even = residual * where / np.sqrt(np.maximum(blur(expected, 6), 0) + 0.2)
+    even = residual * where / np.sqrt(relative_variance(expected))
     smooth = blur(even, scale_mm) / np.sqrt(np.maximum(blur(where, scale_mm), 0.1))
     least = noise.deviation(scale_mm) / np.sqrt(1.2)
     return smooth * where / np.float32(max(stats.median_abs_deviation(smooth[where], scale="normal"), least))

@@ -3,6 +3,7 @@
 from functools import partial
 
 from sparsepet_clinical.plugin import CONTRACT_VERSION, Hook, Plugin, Role, SeriesHeader, SeriesKind
+from sparsepet_lowdose.checks.names import METRIC_NAMES
 from sparsepet_lowdose.settings import NAME, EvaluateSettings, RunSettings, SimulateSettings, TrainSettings
 
 _OPTIONAL = {
@@ -25,7 +26,7 @@ def _mr_objection(kind: SeriesKind, header: SeriesHeader) -> str | None:
 
 PLUGIN = Plugin(
     name=NAME,
-    version="1",
+    version="2",
     contract_version=CONTRACT_VERSION,
     summary="Predicts standard-dose brain PET from low-dose PET, with T1, FA and MD where there are any.",
     roles=(
@@ -34,6 +35,7 @@ PLUGIN = Plugin(
     ),
     run=Hook("sparsepet_lowdose.run:run", RunSettings),
     depends_on=lambda settings: [settings.model_folder],
+    metric_names=METRIC_NAMES,
     simulate=Hook("sparsepet_lowdose.simulate:simulate", SimulateSettings),
     train=Hook("sparsepet_lowdose.train:train", TrainSettings),
     evaluate=Hook("sparsepet_lowdose.evaluate:evaluate", EvaluateSettings),

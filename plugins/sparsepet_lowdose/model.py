@@ -46,10 +46,13 @@ class LowDoseModel:
         with np.load(folder / MAPPINGS_FILE) as arrays:
             self.kernels: dict[str, Image] = dict(arrays)
         self.template: Volume = replace(model_grid(), values=self.kernels.pop("template"))
+        self._unpacked: dict[str, NDArray[np.generic]] = {}
 
     def _read(self, name: str) -> NDArray[np.generic]:
-        with np.load(self.record.folder / SUBJECTS_FILE) as arrays:
-            return arrays[name]
+        if name not in self._unpacked:
+            with np.load(self.record.folder / SUBJECTS_FILE) as arrays:
+                self._unpacked[name] = arrays[name]
+        return self._unpacked[name]
 
     @cached_property
     def supports(self) -> Mask:

@@ -27,7 +27,7 @@ class Noise:
     stretch: float
     """The patient's size over the model's."""
 
-    def power(self, per_mm: NDArray[np.float64]) -> NDArray[np.float64]:
+    def power(self, per_mm: Image) -> Image:
         return self.height * np.hypot(per_mm, _RAMP_FOOT_PER_MM) * np.exp(-self.decay * per_mm**2)
 
     def deviation(self, smoothed_mm: float = 0.0) -> float:
@@ -36,6 +36,11 @@ class Noise:
         per_mm = np.arange(step / 2, 0.5 / VOXEL_MM, step)
         passed = np.exp(-((2 * np.pi * per_mm * smoothed_mm / api.FWHM_PER_SIGMA) ** 2))
         return float(np.sqrt(np.sum(self.power(per_mm) * passed * 4 * np.pi * per_mm**2) * step * VOXEL_MM**3))
+
+    def sample(self, shape: tuple[int, ...]) -> Image:
+        """A field of such noise on the model's grid, the same at every call."""
+        gain = np.sqrt(self.power(_frequencies(shape)), dtype=np.float32)
+        return fft.irfftn(_white_spectrum(shape) * gain, shape)
 
     @property
     def fwhm_mm(self) -> float:
@@ -47,6 +52,11 @@ class Noise:
 def _frequencies(shape: tuple[int, ...]) -> NDArray[np.float32]:
     z, y = (fft.fftfreq(size, VOXEL_MM) for size in shape[:2])
     return np.sqrt(z[:, None, None] ** 2 + y[:, None] ** 2 + fft.rfftfreq(shape[2], VOXEL_MM) ** 2).astype(np.float32)
+
+
+@cache
+def _white_spectrum(shape: tuple[int, ...]) -> NDArray[np.complex64]:
+    return fft.rfftn(np.random.default_rng(0).standard_normal(shape, np.float32))
 
 
 def _spectrum(image: Image, brain: Brain) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from sparsepet_clinical import api
 from sparsepet_clinical.api import Volume
 from sparsepet_clinical.plugin import InputError, Progress, no_progress
-from sparsepet_lowdose.anatomy import MIN_AGREEMENT, Anatomy, align_mr
+from sparsepet_lowdose.anatomy import Anatomy, align_mr
 from sparsepet_lowdose.brain import Brain, find_brain
 from sparsepet_lowdose.consistency import feathered, unexplained
-from sparsepet_lowdose.filters import VOXEL_MM, Image
+from sparsepet_lowdose.filters import VOXEL_MM, Image, squared_distance
 from sparsepet_lowdose.guided import correction, first_estimate, smooth_guide
 from sparsepet_lowdose.mapping import mapped
 from sparsepet_lowdose.model import LowDoseModel
@@ -37,7 +36,7 @@ class Aligned:
     @property
     def usable(self) -> dict[str, Anatomy]:
         """MR that does not agree with the PET guides nothing."""
-        return {name: found for name, found in self.anatomy.items() if found.agreement >= MIN_AGREEMENT[name]}
+        return {name: found for name, found in self.anatomy.items() if found.fit.serves(name)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +103,7 @@ def predict_paper(aligned: Aligned, model: LowDoseModel) -> Iterator[Prediction]
 def on_pet_grid(prediction: Prediction, aligned: Aligned) -> Volume:
     """The prediction in the brain, fading into the input, which is untouched from 5 mm outside it."""
     brain, low = aligned.brain, aligned.low
-    depth_mm = ndimage.distance_transform_edt(np.pad(brain.support, 1), VOXEL_MM)[1:-1, 1:-1, 1:-1]
+    depth_mm = VOXEL_MM * np.sqrt(squared_distance(~np.pad(brain.support, 1), 6)[1:-1, 1:-1, 1:-1])
     share = (np.clip(depth_mm / 6, 0, 1) * (1 - prediction.measured)).astype(np.float32)
     weight = api.resample(replace(brain.pet, values=share), low).values
     values = low.values.copy()

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from sparsepet_clinical import api
 from sparsepet_clinical.api import Volume
 from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result, SeriesHeader
-from sparsepet_lowdose.figures import before_and_after
-from sparsepet_lowdose.metrics import metrics
+from sparsepet_lowdose.figures import pet_over_mr
+from sparsepet_lowdose.metrics import assess
 from sparsepet_lowdose.model import LowDoseModel
 from sparsepet_lowdose.properties import tracer_key
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default, predict_paper
@@ -15,7 +16,8 @@ from sparsepet_lowdose.study import MR_CHANNELS, Study
 
 def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
     model = LowDoseModel(settings.model_folder)
-    warnings = _check_tracer(inputs["pet"].header, model.properties.tracer)
+    pet = inputs["pet"].header
+    warnings = _check_tracer(pet, model.properties.tracer)
     volumes = {role: given.data for role, given in inputs.items() if isinstance(given.data, Volume)}
     # The scanner's own maps come before those fitted here.
     fitted = {kind.value: volume for kind, volume in inputs["dwi"].maps.items()} if "dwi" in inputs else {}
@@ -35,7 +37,12 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     progress("Predicting", 1, 1)
 
     sources = " + ".join(["PET", *(name.upper() + ("" if name in volumes else " from DWI") for name in used)])
-    pictures = {"Low dose": aligned.brain.pet.values, "Predicted": aligned.brain.sample(output)}
+    suv = api.suv_scale(pet)
+    same_frame = [channel for channel in mr if _in_frame_of(pet, inputs[channel if channel in volumes else "dwi"])]
+    found = assess(aligned, prediction, output, model.properties, suv_factor=suv.factor, same_frame=same_frame)
+    notes = [f"Predicted from {sources}." if used else "Predicted from PET alone, which gains less than with MR."]
+    notes += [found.note] if suv.factor else [found.note, f"The hot regions are not in SUV: {suv.reason}."]
+    registered = {channel: scan.image for channel, scan in aligned.anatomy.items()}
     image = Image(
         name="standard-dose",
         volume=output,
@@ -46,13 +53,18 @@ def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) 
     )
     return Result(
         images=(image,),
-        metrics=metrics(aligned, prediction, output, model.properties),
-        figures={"before-and-after": before_and_after(pictures, {c: a.image for c, a in aligned.anatomy.items()})},
+        metrics=found.metrics,
+        significance=found.significance,
+        figures={"PET outline on the registered MR": pet_over_mr(aligned.brain.capped, registered)} if mr else {},
         model=model.record,
         details={"inputs_used": sources, "device": "cpu"},
-        notes=(f"Predicted from {sources}." if used else "Predicted from PET alone, which gains less than with MR.",),
+        notes=tuple(notes),
         warnings=tuple(warnings),
     )
+
+
+def _in_frame_of(pet: SeriesHeader, mr: Input) -> bool:
+    return bool(pet.frame_of_reference_uid) and mr.header.frame_of_reference_uid == pet.frame_of_reference_uid
 
 
 def _check_tracer(header: SeriesHeader, trained: str) -> list[str]:

@@ -34,9 +34,9 @@ class SimulatedSubject:
         brain = api.positions_mm(labels, np.argwhere(parenchyma(labels)))
         centring = np.eye(4)
         centring[:3, 3] = -(brain.min(axis=0) + brain.max(axis=0)) / 2
-        self.labels = api.moved(labels, _movement(2.0, rng) @ centring)
+        self.labels = api.moved(labels, random_movement(2.0, rng) @ centring)
         activity = api.fdg_activity(self.labels, rng)
-        self._movements = [_movement(settings.motion_mm, rng) for _ in range(2)]
+        self._movements = [random_movement(settings.motion_mm, rng) for _ in range(2)]
         lesions = place_spheres(self.labels, islice(cycle(LESION_KINDS), settings.lesions), rng)
         self._findings = place_spheres(self.labels, islice(cycle(FINDING_KINDS), settings.mr_findings), rng)
         activity = replace(activity, values=activity.values * uptake_gain(activity, lesions))
@@ -64,6 +64,13 @@ class SimulatedSubject:
         prompts = api.paired_prompts(self._prompts, self._mean, mean, rng)
         return self._scan.reconstruct(prompts, dose), self._scan.reconstruct(mean, dose)
 
+    def rescanned(self, dose: float, lesions: Sequence[Sphere], rng: np.random.Generator) -> tuple[Volume, Volume]:
+        """A new scan at any dose, and the same with the lesions' counts added or thinned away."""
+        mean, changed = self._scan.expected(dose), self._scan.expected(dose, uptake_gain(self._scan.activity, lesions))
+        prompts = rng.poisson(mean).astype(np.float32)
+        paired = api.paired_prompts(prompts, mean, changed, rng)
+        return self._scan.reconstruct(prompts, dose), self._scan.reconstruct(paired, dose)
+
     def mr(self, findings: Sequence[Sphere] = ()) -> dict[str, Volume]:
         """The same noise whatever the findings. The head moves before T1, and again before diffusion."""
         images = api.mr_images(with_findings(self.labels, [*self._findings, *findings]), self.stream(3))
@@ -73,7 +80,7 @@ class SimulatedSubject:
         }
 
 
-def _movement(size: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def random_movement(size: float, rng: np.random.Generator) -> NDArray[np.float64]:
     movement = np.eye(4)
     movement[:3, :3] = Rotation.from_rotvec(size * rng.standard_normal(3), degrees=True).as_matrix()
     movement[:3, 3] = size * rng.standard_normal(3)

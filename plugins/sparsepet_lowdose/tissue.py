@@ -48,13 +48,13 @@ def normalised(channel: str, image: Volume, brain: Brain) -> tuple[Image, list[I
     level = _shading(coarse, seen) if channel == "t1" else np.ones_like(coarse)
     level *= np.percentile((coarse / level)[seen], _LEVEL[channel])
     coarse = coarse / level
-    for axis in range(3):
-        level = level.repeat(n_parts, axis)
-    fine /= level
-    ramps = [
-        api.block_means(np.clip(fine, low, high), n_parts) - np.float32(low) for low, high in pairwise(_KNOTS[channel])
-    ]
-    return coarse, [blur(ramp * brain.mask, BLUR_MM) for ramp in ramps]
+    blocks = fine.reshape([count for size in coarse.shape for count in (size, n_parts)]).transpose(1, 3, 5, 0, 2, 4)
+    parts = np.ascontiguousarray(blocks[..., brain.mask].reshape(n_parts**3, -1)) / level[brain.mask]
+    ramps, ramp = [], np.zeros_like(coarse)
+    for low, high in pairwise(_KNOTS[channel]):
+        ramp[brain.mask] = np.clip(parts, low, high).mean(axis=0) - np.float32(low)
+        ramps.append(blur(ramp, BLUR_MM))
+    return coarse, ramps
 
 
 def likely_uptake(ramps: Sequence[Image], brain: Brain) -> Image:

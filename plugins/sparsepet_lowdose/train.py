@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from sparsepet_clinical import api
 from sparsepet_clinical.api import Volume
 from sparsepet_clinical.plugin import InputError, Progress
-from sparsepet_lowdose.anatomy import MIN_AGREEMENT, align_mr
+from sparsepet_lowdose.anatomy import align_mr
 from sparsepet_lowdose.brain import find_brain
 from sparsepet_lowdose.card import CARD_FILE, model_card
 from sparsepet_lowdose.checkpoint import Checkpoint
 from sparsepet_lowdose.cohort import Subject, read_cohort
 from sparsepet_lowdose.filters import Image
+from sparsepet_lowdose.fit import MIN_AGREEMENT
 from sparsepet_lowdose.guided import Estimate, correction, first_estimate, smooth_guide
 from sparsepet_lowdose.mapping import fit_kernel
 from sparsepet_lowdose.model import MAPPINGS_FILE, SUBJECTS_FILE, layer_inputs, quantised, write_subjects
@@ -102,8 +103,8 @@ def _prepare(subject: Subject, template: Volume, channels: Sequence[str]) -> dic
     noise = estimate_noise(brain, study.low.spacing_mm.max())
     anatomy = align_mr({channel: study.mr[channel] for channel in channels}, brain)
     for channel, found in anatomy.items():
-        if found.agreement < MIN_AGREEMENT[channel]:
-            raise InputError(f"its {channel} cannot be registered to its PET (agreement {found.agreement:.2f}).")
+        if found.fit.agreement < MIN_AGREEMENT[channel]:
+            raise InputError(f"its {channel} cannot be registered to its PET (agreement {found.fit.agreement:.2f}).")
     ramps = [ramp for found in anatomy.values() for ramp in found.ramps]
     estimate = first_estimate(brain, ramps, noise)
     low, standard = brain.pet.values, brain.sample(matched_standard(subject.read("standard"), brain))

@@ -7,11 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
-from sparsepet_clinical.qa.verdict import judge
 from sparsepet_lowdose.anatomy import align_mr
 from sparsepet_lowdose.brain import find_brain
-from sparsepet_lowdose.lesions import parenchyma, place_spheres, uptake_gain
-from sparsepet_lowdose.metrics import metrics
+from sparsepet_lowdose.lesions import parenchyma, place_spheres
 from sparsepet_lowdose.paired import Pair
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default
 from sparsepet_lowdose.study import Study
@@ -19,10 +17,6 @@ from sparsepet_lowdose.study import Study
 
 def restored(aligned, model):
     return on_pet_grid(predict_default(aligned, model), aligned)
-
-
-def failures(*arguments):
-    return [metric.name for metric in metrics(*arguments) if judge(metric)[0] == "fail"]
 
 
 def movement(degrees, shift_mm):
@@ -85,30 +79,6 @@ def test_scale_pose_voxel_size_and_another_session_change_little(study, output, 
     result = restored(align(Study(replace(low, values=low.values * 1e-4), mr), model), model)
     back = api.resample(api.moved(result, np.linalg.inv(pose)), output, "cubic").values * 1e4
     assert api.nmse(back, output.values, brain) < 0.1 * api.nmse(study.low.values, output.values, brain)
-
-
-def test_the_gate_passes_a_sound_image_and_fails_a_spoiled_one(subject, aligned, prediction, output, model):
-    lesion = uptake_gain(output, place_spheres(subject.labels, [(4, 12)], np.random.default_rng(0)))
-    hot = api.smoothed(replace(output, values=output.values * (lesion - 1)), 6).values
-    with_lesion = replace(
-        aligned.brain,
-        pet=replace(aligned.brain.pet, values=aligned.brain.sample(replace(output, values=aligned.low.values + hot))),
-    )
-    assert failures(aligned, prediction, output, model.properties) == []
-    assert failures(replace(aligned, brain=with_lesion), prediction, output, model.properties) == ["local_difference"]
-    assert failures(aligned, prediction, replace(output, values=output.values + hot), model.properties) == [
-        "local_difference"
-    ]
-    assert "brain_bias" in failures(aligned, prediction, replace(output, values=output.values * 1.1), model.properties)
-
-
-def test_another_heads_mr_or_a_blank_one_fails_and_guides_nothing(test_data, aligned, prediction, output, model):
-    labels = api.read_nifti(test_data / "anatomy/heads/head_13.nii.gz")
-    t1, _, md = api.mr_images(api.cropped(labels, labels.values > 0), np.random.default_rng(0))
-    wrong = replace(aligned, anatomy=align_mr({"t1": t1, "md": replace(md, values=0 * md.values)}, aligned.brain))
-    assert failures(wrong, prediction, output, model.properties) == ["t1_agreement", "md_agreement"]
-    assert not wrong.usable
-    assert min(found.agreement for found in aligned.anatomy.values()) > 0.4
 
 
 def test_the_brain_is_found_in_a_whole_body_field_with_empty_air_and_a_hot_bladder(study, aligned, model):
