@@ -26,6 +26,8 @@ class Anatomy:
     kind: str
     """PET, head, CT or made-up."""
     make: _Maker
+    bed: int = 0
+    """Which of its image's bed positions it is."""
 
     @property
     def patient_data(self) -> bool:
@@ -64,7 +66,7 @@ def find_anatomies(inputs: Sequence[Path]) -> list[Anatomy]:
         n_beds = max(round(length_mm / _BED_MM), 1)
         for bed in range(n_beds):
             name = f"{kind} {number}" + f", bed {bed + 1} of {n_beds}" * (n_beds > 1)
-            anatomies.append(Anatomy(name, kind, partial(_posed, read, bed, n_beds)))
+            anatomies.append(Anatomy(name, kind, partial(_posed, read, bed, n_beds), bed))
     return anatomies
 
 

@@ -9,8 +9,8 @@ from sparsepet_clinical.plugin import InputError
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.declaration import NAME
+from sparsepet_sinogram.features import FEATURES_VERSION
 from sparsepet_sinogram.fit import load_network
-from sparsepet_sinogram.model import FEATURES_VERSION
 from sparsepet_sinogram.network import ARCHITECTURES
 
 _CARD_NAME = "README.md"
@@ -23,12 +23,12 @@ def export(checkpoint_folder: Path, out: Path) -> str:
         raise InputError(f"The training in {checkpoint_folder} has not finished. Run the same train command to resume.")
     generator, worst = torch.Generator().manual_seed(0), 0.0
     with api.staged_folder(out) as folder:
-        for name, (n_dimensions, n_channels, _) in ARCHITECTURES.items():
+        for name, (n_dimensions, _, _) in ARCHITECTURES.items():
+            network = load_network(name, checkpoint_folder / f"{name}.pt")
             examples = [
-                torch.randn(n, n_channels, *sizes[:n_dimensions], generator=generator)
+                torch.randn(n, network.n_channels, *sizes[:n_dimensions], generator=generator)
                 for n, sizes in _TRACED_AND_CHECKED
             ]
-            network = load_network(name, checkpoint_folder / f"{name}.pt")
             worst = max(worst, api.export_onnx(network, examples, folder / f"{name}.onnx"))
         (folder / _CARD_NAME).write_text(_card(checkpoint, checkpoint.coverage), encoding="utf-8")
         api.write_manifest(
@@ -37,8 +37,11 @@ def export(checkpoint_folder: Path, out: Path) -> str:
             name=f"{NAME}-unet",
             plugin=NAME,
             trained_on_simulation=checkpoint.simulated,
-            patient_data=not checkpoint.simulated,
-            properties={"features_version": FEATURES_VERSION, "coverage": checkpoint.coverage.model_dump()},
+            patient_data=checkpoint.patient_data,
+            properties={
+                "features_version": 1 if checkpoint.format_version == 1 else FEATURES_VERSION,
+                "coverage": checkpoint.coverage.model_dump(),
+            },
         )
     return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"
 
@@ -46,6 +49,12 @@ def export(checkpoint_folder: Path, out: Path) -> str:
 def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
     settings = checkpoint.settings
     source = "simulated scans only" if checkpoint.simulated else "a site's own full-ring scans"
+    given = "".join(f", {number} x {kind}" for kind, number in checkpoint.anatomies.items())
+    anatomy = f" The anatomy was made-up phantoms{given}." * checkpoint.simulated
+    layouts = "chessboards, ring gaps, block gaps, dead blocks and random masks"
+    if settings.layout:
+        layouts = f"the layout {Path(settings.layout).name}"
+    start = f"the weights of the model {checkpoint.started_from[:12]}" if checkpoint.started_from else "scratch"
     samplings = "\n".join(f"  - {sampling}" for sampling in coverage.samplings)
     return f"""\
 # Model card: {NAME}
@@ -57,7 +66,8 @@ Research software, not a cleared medical device. A learned restoration can lower
 
 ## Training
 
-It was trained on {source}, thinned by chessboards, ring gaps, block gaps, dead blocks and random masks.
+It was trained from {start}, on {source}.{anatomy}
+The scans were thinned by {layouts}.
 
 | Network | Steps | Last Poisson loss (1 is no correction) |
 |---|---|---|

@@ -7,7 +7,12 @@ from torch import Tensor
 
 from sparsepet_clinical import api
 
+FEATURES_VERSION = 2
+"""Names the inputs that a model's networks were trained on."""
+V1_GUIDE_CHANNELS = 3
+
 _BASE_FWHM_MM = 6.0
+_MIDDLE_FWHM_MM = 12.0
 _SURROUND_FWHM_MM = 25.0
 _AIR_SHARE = 0.01
 
@@ -24,18 +29,26 @@ def tissue_level(image: Tensor) -> Tensor:
     return image[image >= image.mean()].rsqrt().mean().pow(-2)
 
 
-def guide_features(guide: Tensor, sensitivity: Tensor, grid: api.ImageGrid) -> Features:
-    """For an unfiltered no-network image: its fine and coarse contrast, and the counts that each voxel rests on.
+def guide_features(image: Tensor, steady: Tensor, sensitivity: Tensor, grid: api.ImageGrid) -> Features:
+    """For an unfiltered no-network image: fine and coarse contrast, counts, middle contrast, noise and significance.
 
-    None depends on the image's scale.
+    `steady` is the same image averaged over its last subsets, so the two differ by noise. None depends on their scale.
     """
-    surround = api.gaussian_blur(guide, grid, _SURROUND_FWHM_MM)
+    surround = api.gaussian_blur(steady, grid, _SURROUND_FWHM_MM)
     air = _AIR_SHARE * tissue_level(surround) + torch.finfo().tiny
     surround = surround + air
-    base = api.gaussian_blur(guide, grid, _BASE_FWHM_MM) + air
-    counts = (surround * sensitivity).clamp(0.01, 1000)
-    inputs = torch.stack([(guide / surround).sqrt().clamp(max=6) - 1, (base / surround).log() * 2, counts.log() / 3])
-    return Features(inputs[None], base[None])
+    base, middle = (api.gaussian_blur(steady, grid, fwhm_mm) + air for fwhm_mm in (_BASE_FWHM_MM, _MIDDLE_FWHM_MM))
+    flicker = (api.gaussian_blur(image, grid, _BASE_FWHM_MM) + air - base).abs_()
+    noise = api.gaussian_blur(flicker, grid, _SURROUND_FWHM_MM) + air / 10
+    inputs = [
+        (steady / surround).sqrt().clamp(max=6) - 1,
+        (base / surround).log() * 2,
+        (surround * sensitivity).clamp(0.01, 1000).log() / 3,
+        (base / middle).log() * 4,
+        (noise / surround).log() / 2 + 1,
+        ((base + middle - 2 * surround) / (6 * noise)).asinh(),
+    ]
+    return Features(torch.stack(inputs)[None], base[None])
 
 
 def plane_features(prompts: Tensor, fraction: Tensor, factors: Tensor, projection: Tensor) -> Features:

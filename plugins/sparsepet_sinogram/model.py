@@ -12,17 +12,19 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError, Progress
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.declaration import NAME, model_folder
+from sparsepet_sinogram.features import FEATURES_VERSION
 from sparsepet_sinogram.network import ARCHITECTURES
 from sparsepet_sinogram.restore import Guide, restore
 from sparsepet_sinogram.settings import Device
-
-FEATURES_VERSION = 1
-"""Names the inputs that a model's networks were trained on, which `features` defines."""
 
 
 @dataclass(frozen=True)
 class OnnxNetwork:
     session: api.Session
+
+    @property
+    def n_channels(self) -> int:
+        return self.session.n_channels
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return torch.from_numpy(self.session(inputs.cpu().numpy())).to(inputs.device)
@@ -61,7 +63,7 @@ def load_restorer(folder: Path | None, device: Device) -> Restorer:
     except ValidationError:
         coverage = None
     complete = all(file in model.manifest.files for file in files.values())
-    if coverage is None or not complete or properties.get("features_version") != FEATURES_VERSION:
+    if coverage is None or not complete or properties.get("features_version") not in (1, FEATURES_VERSION):
         raise InputError(f"The model in {model.folder} is incomplete, or was made by a later release.")
     # Planes are restored one to a thread, while the guide is a single volume.
     guide = api.Session(model.folder / files["guide"], device, torch.get_num_threads())

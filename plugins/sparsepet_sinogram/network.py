@@ -1,8 +1,9 @@
 """The residual U-Net, in two or three dimensions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 SIZE_MULTIPLE = 8
@@ -27,6 +28,7 @@ class ResidualUNet(nn.Module):
 
     def __init__(self, n_dimensions: int, n_channels: int, widths: Sequence[int]) -> None:
         super().__init__()
+        self.n_channels = n_channels
         convolution = nn.Conv2d if n_dimensions == 2 else nn.Conv3d
         transposed = nn.ConvTranspose2d if n_dimensions == 2 else nn.ConvTranspose3d
         self.stem = nn.Sequential(convolution(n_channels, widths[0], 4, 2, 1), _ResidualBlock(convolution, widths[0]))
@@ -50,5 +52,15 @@ class ResidualUNet(nn.Module):
         return self.head(features)
 
 
-ARCHITECTURES = {"guide": (3, 3, (16, 32)), "sinogram": (2, 4, (8, 16, 32))}
+ARCHITECTURES = {"guide": (3, 6, (16, 32)), "sinogram": (2, 4, (8, 16, 32))}
 """For each of a model's networks: dimensions, input channels and widths."""
+
+
+def network_with(name: str, weights: Mapping[str, Tensor], n_channels: int | None = None) -> ResidualUNet:
+    """The named network with these weights. Inputs past those that they were trained on start with no effect."""
+    n_dimensions, _, widths = ARCHITECTURES[name]
+    stem = weights["stem.0.weight"]
+    network = ResidualUNet(n_dimensions, n_channels or stem.shape[1], widths)
+    unused = stem.new_zeros(len(stem), network.n_channels - stem.shape[1], *stem.shape[2:])
+    network.load_state_dict({**weights, "stem.0.weight": torch.cat([stem, unused], dim=1)})
+    return network

@@ -1,7 +1,8 @@
 """Filling in missing lines: a first OSEM is cleaned and projected as the guide, which the U-Net corrects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -9,10 +10,16 @@ from torch.nn.functional import pad
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Progress
-from sparsepet_sinogram.features import Features, guide_features, plane_features
+from sparsepet_sinogram.features import V1_GUIDE_CHANNELS, Features, guide_features, plane_features
 from sparsepet_sinogram.network import SIZE_MULTIPLE
 
-Network = Callable[[Tensor], Tensor]
+
+class Network(Protocol):
+    @property
+    def n_channels(self) -> int: ...
+
+    def __call__(self, inputs: Tensor, /) -> Tensor: ...
+
 
 MEASURED_STAGE = "Reconstructing the measured lines"
 
@@ -32,10 +39,6 @@ class Guide:
     image: Tensor
     sensitivity: Tensor
     steady: Tensor
-
-    @property
-    def features(self) -> Features:
-        return guide_features(self.image, self.sensitivity, self.projector.grid)
 
 
 def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress, like: Guide | None = None) -> Guide:
@@ -70,11 +73,12 @@ def _corrected(network: Network, features: Features) -> Tensor:
 def project_guide(guide: Guide, network: Network, additive: Tensor | None) -> Tensor:
     """The cleaned guide's projection, plus the additive term."""
     grid = guide.projector.grid
-    cleaned = _corrected(network, guide.features)[0] * guide.image.sign()
+    # Models of features version 1 take the first three inputs, made from the last update alone.
+    start = guide.image if network.n_channels == V1_GUIDE_CHANNELS else guide.steady
+    inputs, base = guide_features(guide.image, start, guide.sensitivity, grid)
+    cleaned = _corrected(network, Features(inputs[:, : network.n_channels], base))[0] * guide.image.sign()
     # The network may move uptake between nearby voxels, but each region keeps what was measured in it.
-    measured, kept = (
-        api.gaussian_blur(image * guide.sensitivity, grid, _REGION_FWHM_MM) for image in (guide.image, cleaned)
-    )
+    measured, kept = (api.gaussian_blur(image * guide.sensitivity, grid, _REGION_FWHM_MM) for image in (start, cleaned))
     projection = guide.projector.project(cleaned * (measured / kept).nan_to_num_(0, 0, 0))
     return projection if additive is None else projection.add_(additive)
 

@@ -23,6 +23,7 @@ CaseMaker = Callable[[np.random.Generator], Case]
 
 @dataclass(frozen=True)
 class Sources:
+    inputs: Sequence[Path]
     scans: Sequence[Path]
     anatomies: Sequence[Anatomy]
     settings: TrainSettings
@@ -34,10 +35,27 @@ class Sources:
         anatomies = find_anatomies([path for path, raw in zip(inputs, is_raw, strict=True) if not raw])
         if scans and (anatomies or settings.scanner):
             raise InputError("Train either on full-ring scans, or on a simulated scanner and anatomy, but not on both.")
-        sources = cls(scans, anatomies, settings)
+        sources = cls(inputs, scans, anatomies, settings)
+        if settings.layout is not None:
+            sources._check_layout(settings.layout)
         if not sources.cases(torch.device("cpu")):
             raise InputError("There is nothing to train on: give full-ring scans, or ask for simulated ones.")
         return sources
+
+    def _check_layout(self, layout: str) -> None:
+        if not (self.scans or self.settings.scanner):
+            raise InputError("A layout belongs to one scanner, so set scanner too.")
+        if self.settings.scanner and api.parse_layout(layout, geometry_of(self.settings.scanner).scanner).present.all():
+            raise InputError("The layout has no missing line, so there is nothing to learn to restore.")
+
+    def identity(self) -> list[bytes]:
+        """What a resumed run must share with the first: the inputs' places, what was found, and files in settings."""
+        named = [Path(name) for name in (self.settings.layout, self.settings.scanner) if name]
+        return [
+            *(bytes(path.resolve()) for path in (*self.inputs, *self.scans)),
+            *(anatomy.name.encode() for anatomy in self.anatomies),
+            *(path.read_bytes() for path in named if path.is_file()),
+        ]
 
     def cases(self, device: torch.device, *, divisor: int = 1, narrow: bool = False) -> list[CaseMaker]:
         """One in `divisor` of the cases, spread over the scanners, layouts and counts."""

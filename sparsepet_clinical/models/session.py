@@ -37,7 +37,9 @@ class Session:
                 f"CUDA was asked for, but ONNX Runtime {onnxruntime.__version__} cannot use it. "
                 "Install onnxruntime-gpu with its CUDA and cuDNN libraries, or set device=cpu."
             )
-        self._input_name = self._session.get_inputs()[0].name
+        (first,) = self._session.get_inputs()
+        self._input_name: str = first.name
+        self.n_channels: int = first.shape[1]
 
     def __call__(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         return self._session.run(None, {self._input_name: values})[0]
