@@ -2,7 +2,7 @@
 
 
 def plugins() -> None:
-    """List the installed plugins, with their inputs and settings."""
+    """List the installed plugins, with their inputs, metrics and settings."""
     from sparsepet_clinical.cli.outcomes import print_table
     from sparsepet_clinical.plugin.discovery import discover
     from sparsepet_clinical.plugin.settings import describe_settings
@@ -11,6 +11,8 @@ def plugins() -> None:
     for plugin in installed.plugins.values():
         roles = (role.name if role.required else f"{role.name} (optional)" for role in plugin.roles)
         print(f"{plugin.name} {plugin.version}: {plugin.summary}\n  Inputs: {', '.join(roles)}")
+        if plugin.metric_names:
+            print(f"  Metrics: {', '.join(plugin.metric_names)}")
         hooks = {"process": plugin.run, "simulate": plugin.simulate, "train": plugin.train, "evaluate": plugin.evaluate}
         for command, hook in hooks.items():
             if hook is not None:

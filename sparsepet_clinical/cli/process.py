@@ -1,6 +1,7 @@
 """`process`: run jobs on files."""
 
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +51,8 @@ def process(
         reference=reference,
         manifest=manifest,
     )
+    if isinstance(sys.stdout, TextIOWrapper):  # A label that the terminal cannot show must not end the batch.
+        sys.stdout.reconfigure(errors="backslashreplace")
     failed = held = False
     with progress_bars() as progress:
         for outcome in process_each(batch, progress):

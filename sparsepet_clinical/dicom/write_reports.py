@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import highdicom
 import numpy as np
@@ -47,7 +48,7 @@ class ReportWriter:
             patient_orientation=("L", "F"),
             **self._names(series_uid),
         )
-        picture.PatientOrientation = None
+        picture.PatientOrientation = []
         carry_over(self._image, picture, ("BodyPartExamined", "Laterality"))
         if "BodyPartExamined" not in picture:
             picture.setdefault("Laterality", None)
@@ -56,7 +57,7 @@ class ReportWriter:
         picture.ImageComments = NOTICE
         self._save(picture, folder, description)
 
-    def _names(self, series_uid: str) -> dict[str, object]:
+    def _names(self, series_uid: str) -> dict[str, Any]:
         return {
             "series_instance_uid": series_uid,
             "series_number": series_number(series_uid),

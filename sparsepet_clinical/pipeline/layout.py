@@ -47,12 +47,6 @@ def series_files(job_folder: Path, series: SeriesEntry) -> list[Path]:
     return sorted((job_folder / series.folder).glob("*.dcm"))
 
 
-def deliverable_files(job_folder: Path) -> list[Path]:
-    """The DICOM files that the gate lets out."""
-    passed = (series for series in read_finished(job_folder).series if not series.held)
-    return [path for series in passed for path in series_files(job_folder, series)]
-
-
 def _series_folder(header: SeriesHeader) -> Path | None:
     """Where the series really lies, if that is in a finished job's folder."""
     folder = header.files[0].resolve().parent

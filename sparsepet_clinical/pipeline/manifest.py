@@ -148,7 +148,7 @@ def _row(path: Path, line: int, cells: Sequence[tuple[_Column, str]]) -> Row:
 
 def _path(manifest: Path, cell: str) -> Path:
     """As written if that exists, and otherwise as Windows, a shell or macOS would have meant it."""
-    meant = re.sub(r"^~(?=/)", lambda _: str(Path.home()), cell.strip("\"'").replace("\\", "/"))
+    meant = re.sub(r"^~(?=/)", lambda _: str(Path.home()), cell.strip("\"'").replace("\\", "/").replace("\xa0", " "))
     spellings = (cell, meant, *(unicodedata.normalize(form, meant) for form in ("NFC", "NFD")))
     return next(filter(_exists, (manifest.parent / spelling for spelling in spellings)), manifest.parent / meant)
 

@@ -38,7 +38,7 @@ def publish(
         inputs=job.inputs,
         input_sha256=job.input_sha256,
         settings=job.settings,
-        model=model and ModelRecord(**model.model_dump()),
+        model=ModelRecord(**model.model_dump()) if model else None,
         details=result.details,
         warnings=judgement.reasons,
         replaces=job.replaces,

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.ndimage import minimum_filter
 
-from sparsepet_clinical.imaging.resample import cropped, on_grid, positions_mm
+from sparsepet_clinical.imaging.resample import bounding_box, cropped, on_grid, positions_mm
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.qa.pictures import Cuts, Plane, centre_of_uptake_mm, display_range
 from sparsepet_clinical.qa.significance_map import Significance
@@ -16,6 +17,8 @@ from sparsepet_clinical.qa.verdict import quantity
 WHITE, BLACK, BLUE, RED = (255, 255, 255), (0, 0, 0), (20, 90, 220), (220, 30, 30)
 _DIFFERENCE_SHARE = 0.25
 _VISIBLE_SHARE = 0.06
+_SEE_THROUGH = 0.7
+_MARGIN = 4
 
 Colour = tuple[int, int, int]
 
@@ -44,7 +47,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Panels:
-    """`measured` shows no value of the result, so it can go where a held result cannot."""
+    """`measured` shows no voxel of the result, so it can go where a held result cannot."""
 
     rows: list[Panel]
     measured: Panel | None
@@ -59,20 +62,21 @@ def draw_panels(shown: Shown, *, at_worst: bool = True) -> Panels:
     # The measured image sets the scale, so that a result that has gone wrong looks it.
     window = display_range(before or after)
     point_mm, cut = _point(shown, shown.significance if at_worst else None)
-    grid = _visible_part(after, before, window[1], point_mm)
+    visible = _visible(after, before, window[1], point_mm)
+    grid, box = cropped(after, visible, _MARGIN), bounding_box(visible, _MARGIN)
     cuts = Cuts(grid, point_mm)
 
     def grey(title: str, caption: str, volume: Volume) -> Panel:
-        return _grey_panel(title, caption, cuts, on_grid(volume, grid), window)
+        return _grey_panel(title, caption, cuts, replace(grid, values=on_grid(volume, after).values[box]), window)
 
     rows = [grey("After" if before else "Result", *shown.after)]
     measured = None
     if shown.before and before:
         rows.insert(0, measured := grey("Before", shown.before[0], before))
-        change = on_grid(after, grid).values - on_grid(before, grid).values
+        change = grid.values - before.values[box]
         rows.append(_difference_panel(cuts, change, _DIFFERENCE_SHARE * window[1]))
     if shown.significance:
-        backdrop = on_grid(before, grid).values if before else np.zeros_like(grid.values)
+        backdrop = before.values[box] if before else np.zeros_like(grid.values)
         rows.append(measured := _significance_panel(cuts, grid, shown.significance, backdrop, window))
     if shown.reference:
         rows.append(grey("Reference", "As it was scored", shown.reference))
@@ -90,16 +94,16 @@ def _point(shown: Shown, found: Significance | None) -> tuple[NDArray[np.float64
     return centre_of_uptake_mm((shown.before or shown.after)[1]), "the centre of uptake"
 
 
-def _visible_part(after: Volume, before: Volume | None, black: float, point_mm: NDArray[np.float64]) -> Volume:
-    """The box outside which both images would be drawn all but white."""
+def _visible(after: Volume, before: Volume | None, black: float, point_mm: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The point, and wherever either image is not all but white."""
     keep = np.abs(after.values) > _VISIBLE_SHARE * black
     if before:
         keep |= before.values > _VISIBLE_SHARE * black
     if not keep.any():
-        return after
+        return ~keep
     index = np.rint(np.linalg.solve(after.affine, [*point_mm, 1])[2::-1]).astype(int)
     keep[tuple(np.clip(index, 0, np.array(keep.shape) - 1))] = True
-    return cropped(after, keep, margin=4)
+    return keep
 
 
 def _ramp(plane: Plane, low: float, high: float, colours: Sequence[Colour]) -> NDArray[np.float64]:
@@ -122,16 +126,18 @@ def _difference_panel(cuts: Cuts, change: NDArray[np.float32], reach: float) -> 
 def _significance_panel(
     cuts: Cuts, grid: Volume, found: Significance, backdrop: NDArray[np.float32], window: tuple[float, float]
 ) -> Panel:
-    scores = replace(found.scores, values=np.nan_to_num(found.scores.values).astype(np.float32))
-    values = on_grid(scores, grid, "nearest").values
     # Marked before the planes are enlarged, since interpolation would take a lone voxel under the threshold.
-    marks = np.sign(values) * (np.abs(values) > found.threshold)
+    own = (found.scores.values > found.threshold).astype(np.float32) - (found.scores.values < -found.threshold)
+    marks = np.zeros(grid.values.shape, np.float32)
+    if is_marked := bool(own.any()):
+        marks = on_grid(cropped(replace(found.scores, values=own), own != 0), grid, "nearest").values
     painted = []
     for plane, mark in zip(cuts.planes(backdrop), cuts.planes(marks), strict=True):
-        opacity = np.clip(3 * np.abs(mark), 0, 1)[..., None]
+        # Solid at its edge, so that a small mark stands out, and thinner inside, so that what it covers shows.
+        cover = np.clip(3 * np.abs(mark), 0, 1)
+        opacity = (cover - _SEE_THROUGH * minimum_filter(cover, 5))[..., None]
         paint = np.where(mark[..., None] > 0, RED, BLUE)
         painted.append((1 - opacity) * _ramp(plane, *window, (WHITE, (90, 90, 90))) + opacity * paint)
-    is_marked = bool((np.abs(scores.values) > found.threshold).any())
     caption = f"{found.meaning.rstrip('.')}. Marked where the score is over {found.threshold:.3g}"
     title = "Significant change" if is_marked else "No significant change"
     return Panel(title, caption, cuts.pictures(painted), (BLUE, BLUE, WHITE, RED, RED), ("removed", "added"))

@@ -1,5 +1,6 @@
 """Three planes and a maximum-intensity projection of a volume, as a radiologist expects to see them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -11,6 +12,7 @@ from PIL import Image, ImageDraw
 from sparsepet_clinical.imaging.volume import Volume
 
 SIDE_PX = 256
+_N_SAMPLES = 2_000_000
 _TICK_PX = 7
 _TICK_COLOUR = "#008a7a"
 
@@ -45,7 +47,9 @@ def centre_of_uptake_mm(volume: Volume) -> NDArray[np.float64]:
 
 def display_range(volume: Volume) -> tuple[float, float]:
     """From zero to just under the hottest voxels, so that one of them cannot wash out the rest."""
-    values = volume.values[volume.values != 0]
+    step = math.ceil((volume.values.size / _N_SAMPLES) ** (1 / 3))
+    sample = volume.values[::step, ::step, ::step]
+    values = sample[sample != 0]
     low, high = np.percentile(values, [0.05, 99.95]) if values.size else (0, 0)
     low = min(float(low), 0.0)
     return low, float(high) if high > low else low + 1
@@ -59,7 +63,7 @@ class Cuts:
         self._order = list(max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum()))
         # The last axis runs towards the feet, as a picture's rows do.
         flipped = (directions[range(3), self._order] < 0) ^ [False, False, True]
-        self._flipped = tuple(np.flatnonzero(flipped))
+        self._flipped = tuple(np.flatnonzero(flipped).tolist())
         shape = np.array(grid.values.shape)[self._order]
         index = np.clip(np.rint(np.linalg.solve(grid.affine, [*point_mm, 1])[2::-1][self._order]), 0, shape - 1)
         self._index = np.where(flipped, shape - 1 - index, index).astype(int)

@@ -14,7 +14,7 @@ def psnr_db(
     image: NDArray[np.float32], reference: NDArray[np.float32], mask: NDArray[np.bool_], peak: float | None = None
 ) -> float:
     """Unless given, the peak is the larger of the two images' ranges, so a noisy image raises its own score."""
-    peak = peak or max(np.ptp(image[mask]), np.ptp(reference[mask]))
+    peak = peak or float(max(np.ptp(image[mask]), np.ptp(reference[mask])))
     return float(10 * np.log10(peak**2 / np.mean((image[mask] - reference[mask]) ** 2, dtype=float)))
 
 

@@ -37,8 +37,9 @@ def measurement_report(record: QaRecord) -> sr.MeasurementReport:
     if record.reference:
         groups.append(_reference(record, record.reference))
     groups += [_region(record, region) for region in record.regions]
+    observer = sr.ObserverContext(sr.CodedConcept("121007", "DCM", "Device"), device)
     return sr.MeasurementReport(
-        sr.ObservationContext(observer_device_context=sr.ObserverContext(Code("121007", "DCM", "Device"), device)),
+        sr.ObservationContext(observer_device_context=observer),
         procedure_reported=Code("44136-0", "LN", "PET unspecified body region"),
         imaging_measurements=groups,
     )

@@ -1,6 +1,6 @@
 """The QA summary as one picture, for a PACS viewer that shows no structured report.
 
-It goes out while the result is held, so it shows none of the result's values.
+It goes out while the result is held, so it shows none of the result's voxels.
 """
 
 import textwrap
@@ -17,7 +17,7 @@ from sparsepet_clinical.qa.record import QaRecord
 
 _MARGIN, _GAP = 28, 12
 _WIDTH = 2 * _MARGIN + 4 * SIDE_PX + 3 * _GAP
-_MAX_HEIGHT = 3000
+_MAX_HEIGHT = 3400
 _MAX_REASONS, _MAX_NOTES, _MAX_FLAGGED, _MAX_PASSED, _MAX_LINES = 6, 4, 12, 45, 3
 _COLOURS = {"pass": "#1d7a3c", "warn": "#9a6200", "fail": "#b3261e"}
 _INK, _QUIET, _TICK, _PAPER = "#f2f2f2", "#b4b4b4", "#5fd07f", "#101010"
@@ -28,8 +28,8 @@ def draw_summary(record: QaRecord, panels: Panels) -> Image.Image:
     """Light on dark, as a reading room is. What does not fit is counted, and is in the structured report."""
     sheet = _Sheet()
     sheet.pen.rectangle((0, 0, _WIDTH, 84), _COLOURS[record.verdict])
-    sheet.cell(f"QA {record.verdict.upper()}", _MARGIN, 290, 48, bold=True, y=12)
-    sheet.cell(f"{record.result.description} ({record.plugin})", 300, _WIDTH, 24, y=30)
+    sheet.cell(f"QA {record.verdict.upper()}", _MARGIN, 330, 48, bold=True, y=12)
+    sheet.cell(f"{record.result.description} ({record.plugin})", 330, _WIDTH, 24, y=30)
     sheet.y = 98
     sheet.paragraph(wording.status(record), 22, bold=True)
     for reasons, most, colour in ((record.reasons, _MAX_REASONS, _INK), (record.notes, _MAX_NOTES, _QUIET)):
@@ -83,14 +83,15 @@ def _draw_metrics(sheet: _Sheet, record: QaRecord) -> None:
         sheet.cell(metric.name, _COLUMNS[0], _COLUMNS[1], 18)
         sheet.cell(wording.value_text(metric), _COLUMNS[1], _COLUMNS[2], 18, bold=True)
         sheet.cell(wording.limits_text(metric), _COLUMNS[2], _WIDTH, 15, _QUIET, y=sheet.y + 2)
-        sheet.y += 27
+        sheet.y += 25
+        sheet.paragraph(metric.meaning, 15, _QUIET)
     rest = [metric for metric in wording.ranked(record) if metric.verdict == "pass"][:_MAX_PASSED]
     n_rows, width = -(-len(rest) // 3), (_WIDTH - 2 * _MARGIN) // 3
     for index, metric in enumerate(rest):
         left, y = _MARGIN + index // n_rows * width, sheet.y + 6 + index % n_rows * 21
         sheet.cell("✓" * wording.is_judged(metric), left, left + 40, 15, _TICK, y=y)
-        sheet.cell(metric.name, left + 18, left + 215, 15, _QUIET, y=y)
-        sheet.cell(wording.value_text(metric), left + 207, left + width + _GAP, 15, y=y)
+        sheet.cell(metric.name, left + 18, left + 215, 14, _QUIET, y=y)
+        sheet.cell(wording.value_text(metric), left + 207, left + width + _GAP, 14, y=y)
     sheet.y += 6 + n_rows * 21
     sheet.more(len(record.metrics) - len(flagged) - len(rest))
 

@@ -24,6 +24,11 @@ def status(record: QaRecord) -> str:
     return "No metric has a limit, so nothing was checked."
 
 
+def meaning_of(reason: str, record: QaRecord) -> str:
+    """That of the metric which `reason` is about, if any."""
+    return next((metric.meaning for metric in record.metrics if reason.startswith(f"{metric.name} ")), "")
+
+
 def cautions(record: QaRecord) -> list[str]:
     """What holds whatever the verdict."""
     said = [record.notice]
