@@ -13,6 +13,7 @@ from sparsepet_clinical.node.doctor.finding import Finding, guarded
 from sparsepet_clinical.node.doctor.machine import check_machine
 from sparsepet_clinical.node.folder import CONFIG_NAME, require_node
 from sparsepet_clinical.node.ledger import opened
+from sparsepet_clinical.node.results import is_accepted
 from sparsepet_clinical.node.routes import load_routes
 from sparsepet_clinical.plugin.contract import Plugin
 from sparsepet_clinical.plugin.discovery import Installed, discover
@@ -68,5 +69,5 @@ def _check_models(folder: Path | None, config: NodeConfig, installed: Installed)
 def _site_has_accepted(folder: Path, model: Model) -> bool:
     if not storage.has_current_ledger(folder):
         return False
-    with opened(folder) as ledger:
-        return bool(ledger.rows("SELECT 1 FROM accepted_models WHERE sha256 = ?", model.sha256))
+    with opened(folder) as ledger, ledger.snapshot() as db:
+        return is_accepted(db, model.manifest.plugin, model.sha256)
