@@ -6,10 +6,12 @@ Only what a transcoder or an archive notes about its own work is left out.
 
 import json
 import os
+import resource
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
@@ -37,6 +39,7 @@ _PIXEL_DATA = Tag("PixelData")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _BLOCK_BYTES = 1 << 20
 _IDLE_S, _LIMIT_S = 10, 600
+_MEMORY_LIMIT_BYTES = 8 << 30
 
 
 def _compare(first: str, second: str) -> list[str]:
@@ -116,6 +119,8 @@ def _same_pixels(*datasets: FileDataset) -> bool:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    with suppress(ValueError):  # There is a lower limit already.
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_LIMIT_BYTES, _MEMORY_LIMIT_BYTES))
     with os.fdopen(os.dup(1), "w") as out:
         os.dup2(2, 1)  # A codec may print.
         for line in sys.stdin:

@@ -24,6 +24,7 @@ _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _BULK_BYTES = 2**16
 _LARGEST_KEPT_BYTES = 2**26
+_MAPPED_BYTES = 2**24
 _OVERHEAD_BYTES = 80
 _TOO_MUCH = f"its elements, bulk data aside, pass the limit of {MAX_HEADER_BYTES:,} bytes in memory"
 _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
@@ -108,6 +109,7 @@ class _Walk:
         self.pixels = pixels
         self.n_pixel_bytes: int | None = None
         self.room = MAX_HEADER_BYTES
+        self.mapped_from = 0
         self.implicit, self.explicit, self.long_length = _LAYOUTS[byte_order]
 
     def elements(
@@ -177,16 +179,24 @@ class _Walk:
             raise DamageError(f"byte {position:,} should begin an item")
         return tag, length
 
+    def _let_go(self, position: int) -> None:
+        """Stepping over many large values maps the pages between them, which would count as memory in use."""
+        if position - self.mapped_from > _MAPPED_BYTES and isinstance(self.data, mmap.mmap):
+            self.data.madvise(mmap.MADV_DONTNEED)
+            self.mapped_from = position
+
     def _large(self, values: Values, tag: int, start: int, length: int, end: int, outermost: bool) -> int:
         if length == _UNDEFINED_LENGTH:
             position, fragment = start, _ITEM
             while fragment == _ITEM:
                 fragment, length = self._item_header(position)
                 position += 8 + length
+                self._let_go(position)
                 if position > end:
                     raise DamageError(f"its compressed pixels lack {position - end:,} bytes or more")
             values[tag] = b""
             return position
+        self._let_go(start)
         if start + length > end:
             what = "its pixel data" if tag == PIXEL_DATA else f"element ({tag >> 16:04X},{tag & 0xFFFF:04X})"
             raise DamageError(f"{what} holds {max(end - start, 0):,} of {length:,} bytes")

@@ -3,12 +3,18 @@
 import json
 import uuid
 
+from sparsepet_clinical import __version__
+
 _NAMESPACE = uuid.UUID("7b0f6c1e-52d4-4c0b-9d67-3a8e1f25c9b4")
 
 
 def derived_uid(*parts: str) -> str:
     """A UID under 2.25 (PS3.5 B.2) that depends on the parts alone."""
     return f"2.25.{uuid.uuid5(_NAMESPACE, json.dumps(parts)).int}"
+
+
+IMPLEMENTATION_UID = derived_uid("implementation")
+IMPLEMENTATION_NAME = f"SPARSEPET {__version__}"[:16]
 
 
 def series_number(series_uid: str) -> int:

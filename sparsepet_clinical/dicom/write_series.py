@@ -12,14 +12,12 @@ from pydicom.datadict import dictionary_VR
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 
-from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.times import format_date, format_time
-from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.uids import IMPLEMENTATION_NAME, IMPLEMENTATION_UID, derived_uid
 from sparsepet_clinical.dicom.values import decimal
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
 
-_IMPLEMENTATION_UID = derived_uid("implementation")
 _MAX_AXIS_COSINE = 1e-4
 _MIN_DISTINCT_SLOPE = 1e-3
 """Some readers compare slopes with an absolute tolerance, so smaller ones are not varied by slice."""
@@ -65,8 +63,8 @@ def write_series(
             "FileMetaInformationVersion": b"\0\1",
             "MediaStorageSOPClassUID": shared.SOPClassUID,
             "TransferSyntaxUID": uid.ExplicitVRLittleEndian,
-            "ImplementationClassUID": _IMPLEMENTATION_UID,
-            "ImplementationVersionName": f"SPARSEPET {__version__}"[:16],
+            "ImplementationClassUID": IMPLEMENTATION_UID,
+            "ImplementationVersionName": IMPLEMENTATION_NAME,
         }
     )
     normal = volume.affine[:3, 2] / volume.spacing_mm[0]

@@ -112,9 +112,13 @@ class Door:
         while not self._closing.is_set():
             try:
                 connection, (host, _) = self._listener.accept()
-                self._welcome(connection, host)
-            except (OSError, RuntimeError):  # It is closing, or the system is out of descriptors or threads.
+            except OSError:  # It is closing, or the system is out of descriptors.
                 self._closing.wait(0.05)
+                continue
+            try:
+                self._welcome(connection, host)
+            except (OSError, RuntimeError):  # The peer has gone already, or the system is out of threads.
+                connection.close()
 
     def _welcome(self, connection: socket.socket, host: str) -> None:
         connection.settimeout(min(_GREETING_S, self._capacity.limits.stall_s))
@@ -140,10 +144,9 @@ class Door:
             self._serve(visit)
         except ProtocolError as error:
             self._on_refusal(visit.name, f"it {error}")
-        except (ConnectionError, TimeoutError, ssl.SSLEOFError):
-            pass
-        except ssl.SSLError as error:
-            self._on_refusal(visit.name, f"TLS failed ({cause_of(error)})")
+        except OSError as error:  # Other than by TLS, this only means that the peer has gone.
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                self._on_refusal(visit.name, f"TLS failed ({cause_of(error)})")
         except Exception as error:  # Its message could quote an object.
             _LOG.error("The connection from %r met %s", visit.name, type(error).__name__)
         finally:

@@ -9,16 +9,13 @@ from typing import TypeAlias
 
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
-from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.parse import DamageError, Values, parse_items, parse_meta
-from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.uids import IMPLEMENTATION_NAME, IMPLEMENTATION_UID
 from sparsepet_clinical.network.failure import ProtocolError
 
 Fields: TypeAlias = "Mapping[str, int | str | bytes | Sequence[Fields]]"
 
-IMPLEMENTATION_UID = derived_uid("implementation")
-IMPLEMENTATION_NAME = f"SPARSEPET {__version__}"[:16]
 HEAD_BYTES = 1 << 17
 """A file's meta lies within this."""
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from sparsepet_clinical.network.encoding import IMPLEMENTATION_NAME, IMPLEMENTATION_UID, printable
+from sparsepet_clinical.dicom.uids import IMPLEMENTATION_NAME, IMPLEMENTATION_UID
+from sparsepet_clinical.network.encoding import printable
 from sparsepet_clinical.network.failure import ProtocolError
 
 MAX_PDU_BYTES = 1 << 20

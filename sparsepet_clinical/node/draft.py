@@ -26,6 +26,7 @@ from sparsepet_clinical.network.link import BLOCK_BYTES
 from sparsepet_clinical.network.peer import is_uid
 from sparsepet_clinical.network.settings import MB, Limits
 
+_META_GROUP = b"\x02\x00"
 _WRITE_BACK_BYTES = 8 << 20
 _ONE_HEADER_AT_A_TIME = threading.Lock()
 
@@ -50,12 +51,15 @@ def inflated(blocks: Iterable[Block], limits: Limits) -> Iterator[bytes]:
 
 def write_draft(file: IO[bytes], header: bytes, blocks: Iterable[Block], folder: Path, limits: Limits) -> str:
     """Write the header and the data set to `file`, which is in `folder`. Returns the data set's SHA-256."""
-    digest, n_bytes, n_started = hashlib.sha256(), 0, 0
+    digest, start, n_bytes, n_started = hashlib.sha256(), b"", 0, 0
     file.write(header)
     for block in blocks:
         _check_size(n_bytes + len(block), limits)
         if shutil.disk_usage(folder).free - len(block) < limits.reserve_mb * MB:
             raise RefusedError(Status.OUT_OF_RESOURCES, "the disk is down to limits.reserve_mb")
+        if len(start) < 2 and (start := start + bytes(block[:2]))[:2] == _META_GROUP:
+            # It would read as part of our own, and could change what the file says of its syntax and its sender.
+            raise RefusedError(Status.CANNOT_UNDERSTAND, "its data set begins with file meta")
         digest.update(block)
         file.write(block)
         if n_bytes < BLOCK_BYTES <= n_bytes + len(block):

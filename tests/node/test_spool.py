@@ -81,6 +81,13 @@ def test_a_copy_is_kept_if_its_twin_is_removed_while_they_are_compared(tmp_path,
     assert spool.is_intact(catalogue.arrivals[0].sha256)
 
 
+def test_a_data_set_cannot_add_to_the_file_meta(spool):
+    dataset = raw_object(b"12")
+    data = b"\x02\x00\x02\x01OB\0\0\x02\0\0\0{}" + encode(dataset, False, True)
+    with pytest.raises(RefusedError, match="begins with file meta"):
+        spool.store(announce(dataset), [b"", data[:1], data[1:]])
+
+
 def test_inflating_stops_at_the_limit(spool):
     dataset, deflater, n_read = raw_object(b""), zlib.compressobj(wbits=-15), 0
 
