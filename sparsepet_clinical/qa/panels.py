@@ -135,7 +135,7 @@ def _significance_panel(
     for plane, mark in zip(cuts.planes(backdrop), cuts.planes(marks), strict=True):
         # Solid at its edge, so that a small mark stands out, and thinner inside, so that what it covers shows.
         cover = np.clip(3 * np.abs(mark), 0, 1)
-        opacity = (cover - _SEE_THROUGH * minimum_filter(cover, 5))[..., None]
+        opacity = (cover - _SEE_THROUGH * minimum_filter(cover == 1, 5))[..., None]
         paint = np.where(mark[..., None] > 0, RED, BLUE)
         painted.append((1 - opacity) * _ramp(plane, *window, (WHITE, (90, 90, 90))) + opacity * paint)
     caption = f"{found.meaning.rstrip('.')}. Marked where the score is over {found.threshold:.3g}"

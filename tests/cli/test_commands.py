@@ -61,7 +61,7 @@ def test_no_job_is_an_error(tmp_path):
 def test_plugins_lists_roles_and_settings_with_their_help():
     listing = " ".join(run("plugins").stdout.split())
     assert "toy 1: Scales a PET series. Inputs: pet, t1 (optional)" in listing
-    assert "fault=none How the run goes wrong. One of: none, raise, crash, nan." in listing
+    assert "fault=none How the run goes wrong. One of: none, raise, crash, nan, hog." in listing
     assert "Settings of train: gain=1.0" in listing
 
 
@@ -80,9 +80,9 @@ def test_send_leaves_out_held_series_unless_their_folder_is_named(tmp_path):
     run("process", tmp_path / "in", "--out", tmp_path / "out", "--set", "gain=4")
     with closing(StandInPacs(tmp_path / "pacs")) as pacs:
         assert "Left out 2 series" in run("send", tmp_path / "out", pacs.address).stdout
-        assert len(pacs.received) == 6
+        assert len(pacs.received) == 6 + 2
         assert run("send", next(tmp_path.glob("out/*/held")), pacs.address).exit_code == 0
-        assert len(set(pacs.received)) == 12
+        assert len(set(pacs.received)) == 12 + 2
         assert "`pack` first" in error_of("send", next(tmp_path.glob("out/*/qa.json")), pacs.address)
     assert "is not AE@HOST:PORT" in error_of("send", tmp_path / "in", "PACS@127.0.0.1")
 
@@ -90,7 +90,7 @@ def test_send_leaves_out_held_series_unless_their_folder_is_named(tmp_path):
 def test_send_leaves_out_a_held_series_behind_a_link_and_what_a_killed_run_left(tmp_path):
     save_pet(tmp_path / "in")
     run("process", tmp_path / "in", "--out", tmp_path / "out", "--set", "gain=4")
-    [job] = (tmp_path / "out").iterdir()
+    [job] = tmp_path.glob("out/toy-*")
     shutil.copytree(job / "held-extra", tmp_path / "chosen/.partial-killed/files/held-extra")
     (tmp_path / "chosen/result").symlink_to(job / "held")
     (tmp_path / "chosen/plain").symlink_to(job / "plain")

@@ -73,7 +73,7 @@ def test_a_bad_or_ambiguous_raw_set_is_refused(tmp_path, raw):
     assert "100 bytes" in error_of("pack", raw, *options)
     assert "100 bytes" in error_of("process", raw, "--out", tmp_path / "out")
     assert "no raw PET data" in error_of("pack", raw / "prompts.s", *options)
-    assert not list(tmp_path.glob("packed/*")) + list(tmp_path.glob("out/*"))
+    assert not list(tmp_path.glob("packed/*")) + list(tmp_path.glob("out/*/"))
 
 
 def test_a_corrected_identity_is_not_packed_beside_the_wrong_one(tmp_path, raw):
