@@ -147,6 +147,15 @@ def _narrowed(geometry: api.SinogramGeometry, phantom: api.Phantom) -> tuple[api
     )
 
 
+def full_ring_scan(path: Path) -> tuple[api.Acquisition, api.Layout]:
+    """With its layout, which may lack a few dead crystals."""
+    recorded = api.read_acquisition(path)
+    present = recorded.layout or api.find_layout(recorded)
+    if present.present.mean() < 0.99:
+        raise api.InputError(f"{path} has missing detectors, and training needs full-ring scans.")
+    return recorded, present
+
+
 def recorded_case(
     path: Path, layout_name: str | None, index: int, rng: np.random.Generator, device: torch.device
 ) -> Case:
@@ -154,10 +163,7 @@ def recorded_case(
 
     Simulated lesions are added first, since most scans have too few to learn from.
     """
-    recorded = api.read_acquisition(path)
-    present = recorded.layout or api.find_layout(recorded)
-    if present.present.mean() < 0.99:
-        raise api.InputError(f"{path} has missing detectors, and training needs full-ring scans.")
+    recorded, present = full_ring_scan(path)
     geometry, protocol = recorded.geometry, api.default_protocol(recorded.geometry)
     grid = api.image_grid(geometry)
     projector = api.Projector(geometry, grid, protocol.subsets, device)

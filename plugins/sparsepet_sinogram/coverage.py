@@ -44,6 +44,17 @@ class Coverage(BaseModel):
             max_prompts_per_mm=max(self.max_prompts_per_mm, other.max_prompts_per_mm),
         )
 
+    def as_list(self) -> str:
+        """In Markdown, for a model's card."""
+        samplings = "\n".join(f"  - {sampling}" for sampling in self.samplings)
+        return f"""\
+- Scanners and sinograms:
+{samplings}
+- At least {self.min_measured_fraction:.0%} of the lines measured.
+- {self.min_prompts_per_mm:,.0f} to {self.max_prompts_per_mm:,.0f} full-ring prompts for each mm of the \
+scanner's length.
+"""
+
     def objection(self, scan: Self) -> str | None:
         """Why a scan lies outside, allowing 10 % at each limit."""
         if scan.samplings[0] not in self.samplings:

@@ -12,6 +12,7 @@ from sparsepet_sinogram.declaration import NAME
 from sparsepet_sinogram.features import FEATURES_VERSION
 from sparsepet_sinogram.fit import load_network
 from sparsepet_sinogram.network import ARCHITECTURES
+from sparsepet_sinogram.paper.export import export as export_paper
 
 _CARD_NAME = "README.md"
 _TRACED_AND_CHECKED = ((2, (16, 24, 32)), (1, (40, 56, 48)))
@@ -19,6 +20,11 @@ _TRACED_AND_CHECKED = ((2, (16, 24, 32)), (1, (40, 56, 48)))
 
 def export(checkpoint_folder: Path, out: Path) -> str:
     checkpoint = Checkpoint.read(checkpoint_folder)
+    worst = (export_paper if checkpoint.settings.preset == "paper" else _export)(checkpoint, checkpoint_folder, out)
+    return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"
+
+
+def _export(checkpoint: Checkpoint, checkpoint_folder: Path, out: Path) -> float:
     if checkpoint.coverage is None or set(checkpoint.losses) != set(ARCHITECTURES):
         raise InputError(f"The training in {checkpoint_folder} has not finished. Run the same train command to resume.")
     generator, worst = torch.Generator().manual_seed(0), 0.0
@@ -43,7 +49,7 @@ def export(checkpoint_folder: Path, out: Path) -> str:
                 "coverage": checkpoint.coverage.model_dump(),
             },
         )
-    return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"
+    return worst
 
 
 def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
@@ -55,7 +61,6 @@ def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
     if settings.layout:
         layouts = f"the layout {Path(settings.layout).name}"
     start = f"the weights of the model {checkpoint.started_from[:12]}" if checkpoint.started_from else "scratch"
-    samplings = "\n".join(f"  - {sampling}" for sampling in coverage.samplings)
     return f"""\
 # Model card: {NAME}
 
@@ -80,9 +85,4 @@ The seed was {settings.seed}. `sparsepet-clinical evaluate {NAME}` scores a mode
 
 Outside this range the plugin reconstructs without the networks, and says so.
 
-- Scanners and sinograms:
-{samplings}
-- At least {coverage.min_measured_fraction:.0%} of the lines measured.
-- {coverage.min_prompts_per_mm:,.0f} to {coverage.max_prompts_per_mm:,.0f} full-ring prompts for each mm of the \
-scanner's length.
-"""
+{coverage.as_list()}"""

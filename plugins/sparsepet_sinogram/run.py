@@ -10,7 +10,7 @@ from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpos
 from sparsepet_sinogram.checks.findings import Findings
 from sparsepet_sinogram.checks.held_out import Fill
 from sparsepet_sinogram.interpolate import interpolate
-from sparsepet_sinogram.model import Restorer, load_restorer
+from sparsepet_sinogram.model import PaperRestorer, Restorer, load_restorer
 from sparsepet_sinogram.reconstruction import Reconstruction, measured_slices
 from sparsepet_sinogram.restore import MEASURED_STAGE, Guide, make_guide
 from sparsepet_sinogram.settings import RunSettings
@@ -123,6 +123,8 @@ def _method(scan: api.SparseScan, settings: RunSettings) -> tuple[Fill | None, R
     if settings.restore == "interpolate":
         return _interpolate, None, [], []
     restorer = load_restorer(settings.model, settings.device)
+    if settings.preset == "paper" and not isinstance(restorer, PaperRestorer):
+        raise InputError("preset=paper needs model=DIR, a model that was trained with that preset. None is shipped.")
     objection = restorer.objection(scan)
     if objection is None:
         return restorer.restore, restorer, [], []

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from sparsepet_clinical.plugin import Settings
 
 Device = Literal["auto", "cpu", "cuda"]
+Preset = Literal["default", "paper"]
 
 
 class RunSettings(Settings):
@@ -19,8 +20,8 @@ class RunSettings(Settings):
     """Run the model even on a scan that it was not trained for. The result carries a warning."""
     model: Path | None = None
     """A model's folder, in place of the shipped one."""
-    preset: Literal["default"] = "default"
-    """The method's variant."""
+    preset: Preset = "default"
+    """paper insists that model is the published network, trained with that preset."""
     device: Device = "auto"
     """Where to compute; auto takes CUDA where there is a GPU."""
     subsets: int | None = Field(None, ge=1, le=256)
@@ -55,7 +56,15 @@ class SimulateSettings(_ScanSettings):
     """How many scans. More than one go into numbered folders."""
 
 
+_ONLY_FOR = {
+    "default": ("start_from", "demo_scans", "signa_scans", "mmr_scans", "guide_steps", "sinogram_steps"),
+    "paper": ("folds", "fold", "epochs", "patience", "batch_size", "width"),
+}
+
+
 class TrainSettings(Settings):
+    preset: Preset = "default"
+    """paper trains the published network, by default on 8 scans on the Signa with a 1x1 chessboard."""
     scanner: str | None = None
     """Simulate this scanner alone, named as for simulate; by default the demo's, the Signa and the mMR."""
     layout: str | None = None
@@ -78,6 +87,31 @@ class TrainSettings(Settings):
     """Seeds the scans, the weights and the batches."""
     device: Device = "auto"
     """Where to compute; auto takes CUDA where there is a GPU."""
+    folds: int = Field(8, ge=3, le=99)
+    """preset=paper: the groups of patients for cross-validation, at most one for each patient."""
+    fold: int | None = Field(None, ge=1)
+    """preset=paper: train this fold alone; by default all."""
+    epochs: int = Field(200, ge=1)
+    """preset=paper: the most epochs of a fold."""
+    patience: int = Field(20, ge=1)
+    """preset=paper: a fold stops after this many epochs without a gain in validation."""
+    batch_size: int = Field(64, ge=1)
+    """preset=paper: the planes in a batch."""
+    width: int = Field(32, ge=1, le=256)
+    """preset=paper: the network's channels at full resolution."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_the_papers_patients(cls, values: object) -> object:
+        return {"n_scans": 8} | values if isinstance(values, dict) and values.get("preset") == "paper" else values
+
+    @model_validator(mode="after")
+    def _check_preset(self) -> Self:
+        other = "paper" if self.preset == "default" else "default"
+        for name in _ONLY_FOR[other]:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} applies only to preset={other}")
+        return self
 
 
 def _listed(value: object) -> object:

@@ -18,6 +18,7 @@ from sparsepet_sinogram.examples import guide_example, sinogram_example
 from sparsepet_sinogram.fit import fit, load_network
 from sparsepet_sinogram.loss_plot import PLOT_NAME, plot_losses
 from sparsepet_sinogram.network import ARCHITECTURES
+from sparsepet_sinogram.paper.train import train as train_paper
 from sparsepet_sinogram.restore import make_guide
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.simulate import TRAINING_STREAM
@@ -30,6 +31,8 @@ _SINOGRAM_SCAN_DIVISOR = 12
 def train(inputs: Sequence[Path], out: Path, settings: TrainSettings, progress: Progress) -> str:
     device = api.choose_device(settings.device)
     sources = Sources.find(inputs, settings)
+    if settings.preset == "paper":
+        return train_paper(sources, out, progress)
     start = _start(settings.start_from)
     checkpoint = Checkpoint.open(out, sources)
     if start is not None:

@@ -11,7 +11,6 @@ from torch import Tensor
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError, Progress, no_progress
 from sparsepet_sinogram.anatomy import Anatomy
-from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.evaluation.methods import FULL_RING, MATCHED, NO_NETWORK, RESTORED, fillers
 from sparsepet_sinogram.evaluation.record import Record, Samples, level_name
 from sparsepet_sinogram.evaluation.similarity import similarity
@@ -145,8 +144,7 @@ class _Trial:
             self.scores[MATCHED]["filter, mm"] = [self._matching_mm]
         self._compare_sinograms(sinograms, scan.fraction[planes] < 1)
         self._compare_images(images, truth)
-        covered = Coverage.of(scan)
-        objections = {name: each.coverage.objection(covered) for name, each in scorer.restorers.items()}
+        objections = {name: each.objection(scan) for name, each in scorer.restorers.items()}
         if paired:
             progress(n_steps - 1, n_steps)
             self._score_contrast(scan, images)
