@@ -91,6 +91,7 @@ from .tomography.grid import default_protocol as default_protocol
 from .tomography.grid import image_grid as image_grid
 from .tomography.layout import Layout as Layout
 from .tomography.layout import parse_layout as parse_layout
+from .tomography.osem import Fork as Fork
 from .tomography.osem import osem as osem
 from .tomography.osem import subset_sensitivities as subset_sensitivities
 from .tomography.projector import Projector as Projector

@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.gate.sinogram_jobs import Jobs, lesion_counts, scaled, with_counts
+from benchmarks.gate.sinogram_jobs import Jobs, expected_scan, lesion_counts, scaled, with_counts
 from benchmarks.gate.sinogram_layouts import SPARSE_LAYOUTS, WRONG_LAYOUTS, sound_layout
 from benchmarks.gate.tally import SOUND, Trial, judged
 from sparsepet_clinical import api
 from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy
-from sparsepet_sinogram.coverage import length_mm
 
 SCANNER = replace(api.GEOMETRIES["demo"].scanner, name="SparsePET demo, 10 rings", n_rings=10, block=(5, 4))
 GEOMETRY = replace(api.GEOMETRIES["demo"], scanner=SCANNER, segments=api.spanned_segments(2, 5))
@@ -53,7 +52,7 @@ class Cases:
         has_lesions, layout = index % 2 == 1, sound_layout(index // 2, SCANNER, rng)
         target = _with_lesions(phantom, rng, [12])
         scanned = _with_lesions(target, rng, _OTHER_DIAMETERS_MM) if has_lesions else phantom
-        expected = _expected(GEOMETRY, scanned, MILLIONS_PER_MM, rng)
+        expected = expected_scan(GEOMETRY, scanned, MILLIONS_PER_MM, rng)
         jobs = Jobs(api.draw_counts(expected, rng, layout))
         conditions: dict[str, str | float] = {
             "anatomy": anatomy,
@@ -75,7 +74,7 @@ class Cases:
         anatomy, phantom = self._phantom(index, rng)
         mistake, summed, layouts = WRONG_LAYOUTS[index % len(WRONG_LAYOUTS)]
         true, stated = layouts(SCANNER, rng)
-        expected = _expected(SUMMED_GEOMETRY if summed else GEOMETRY, phantom, MILLIONS_PER_MM, rng)
+        expected = expected_scan(SUMMED_GEOMETRY if summed else GEOMETRY, phantom, MILLIONS_PER_MM, rng)
         scan = replace(api.draw_counts(expected, rng, true), layout=stated)
         sinogram = "span 5" if summed else "span 2"
         conditions = {"anatomy": anatomy, "mistake": mistake, "sinogram": sinogram, "layout": true.name}
@@ -88,7 +87,7 @@ class Cases:
         steps = [phantom]
         for diameter_mm in SWEPT_DIAMETERS_MM * 2:
             steps.append(_with_lesions(steps[-1], rng, [diameter_mm]))
-        expected = _expected(GEOMETRY, steps[len(SWEPT_DIAMETERS_MM)], SWEPT_MILLIONS_PER_MM[level], rng)
+        expected = expected_scan(GEOMETRY, steps[len(SWEPT_DIAMETERS_MM)], SWEPT_MILLIONS_PER_MM[level], rng)
         jobs = Jobs(api.draw_counts(expected, rng, api.parse_layout("chessboard:1x1", SCANNER)))
         conditions: dict[str, str | float] = {"anatomy": anatomy, "M/mm": SWEPT_MILLIONS_PER_MM[level]}
         yield judged(SOUND, jobs.run, conditions | {"mm": 0})
@@ -101,9 +100,3 @@ class Cases:
 
 def _with_lesions(phantom: api.Phantom, rng: np.random.Generator, diameters_mm: Sequence[float]) -> api.Phantom:
     return api.with_lesions(phantom, rng, diameters_mm, [4], axial_share=_AXIAL_SHARE)
-
-
-def _expected(
-    geometry: api.SinogramGeometry, phantom: api.Phantom, millions_per_mm: float, rng: np.random.Generator
-) -> api.Acquisition:
-    return api.expected_scan(geometry, phantom, 1e6 * millions_per_mm * length_mm(geometry), rng)

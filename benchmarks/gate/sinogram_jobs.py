@@ -14,6 +14,7 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, Progress, Result, SeriesHeader, SeriesKind, no_progress
 from sparsepet_sinogram import run as plugin
 from sparsepet_sinogram.checks import held_out
+from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.model import Restorer, load_restorer
 from sparsepet_sinogram.restore import Guide, make_guide
 from sparsepet_sinogram.settings import RunSettings
@@ -40,6 +41,14 @@ def with_counts(counts: Sinogram) -> Spoiling:
     return lambda fill, missing: (fill + torch.from_numpy(counts) * missing * (0.75 / missing.mean())).clamp_(min=0)
 
 
+def expected_scan(
+    geometry: api.SinogramGeometry, phantom: api.Phantom, millions_per_mm: float, rng: np.random.Generator
+) -> api.Acquisition:
+    """Counts are the full ring's prompts, for each mm of the scanner's length."""
+    with patch("sparsepet_clinical.simulate.scan.Projector", return_value=_projector(geometry, phantom.grid)):
+        return api.expected_scan(geometry, phantom, 1e6 * millions_per_mm * length_mm(geometry), rng, blur_mm=_BLUR_MM)
+
+
 def lesion_counts(expected: api.Acquisition, without: api.Phantom, with_lesion: api.Phantom) -> Sinogram:
     """The mean counts that a lesion adds to a full ring's scan."""
     added = api.gaussian_blur(torch.from_numpy(with_lesion.activity - without.activity), without.grid, _BLUR_MM)
@@ -47,8 +56,8 @@ def lesion_counts(expected: api.Acquisition, without: api.Phantom, with_lesion: 
 
 
 @cache
-def _projector(geometry: api.SinogramGeometry, grid: api.ImageGrid, n_subsets: int = 12) -> api.Projector:
-    return api.Projector(geometry, grid, n_subsets)
+def _projector(geometry: api.SinogramGeometry, grid: api.ImageGrid) -> api.Projector:
+    return api.Projector(geometry, grid, geometry.n_views // 8)
 
 
 @cache
@@ -95,10 +104,15 @@ class Jobs:
             return plugin.run({"emission": Input(header, self.scan)}, RunSettings(device="cpu"), no_progress)
 
     def _guide(
-        self, scan: api.SparseScan, device: torch.device, progress: Progress, like: Guide | None = None
+        self,
+        scan: api.SparseScan,
+        device: torch.device,
+        progress: Progress,
+        like: Guide | None = None,
+        fork: api.Fork | None = None,
     ) -> Guide:
         if (whole := like is None) not in self._guides:
             self._guides[whole] = _PROJECTOR_LENDERS[scan.geometry] = make_guide(
-                scan, device, progress, _PROJECTOR_LENDERS.get(scan.geometry)
+                scan, device, progress, _PROJECTOR_LENDERS.get(scan.geometry), fork
             )
         return self._guides[whole]

@@ -39,15 +39,26 @@ class Guide:
     image: Tensor
     sensitivity: Tensor
     steady: Tensor
+    fork: api.Fork
 
 
-def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress, like: Guide | None = None) -> Guide:
-    """`like` is a guide of the same geometry, which lends its projector."""
+def make_guide(
+    scan: api.SparseScan,
+    device: torch.device,
+    progress: Progress,
+    like: Guide | None = None,
+    fork: api.Fork | None = None,
+) -> Guide:
+    """`like` is a guide of the same geometry, which lends its projector.
+
+    `fork` is that of a guide whose scan differs only in the fork's last subsets, and spares the updates before them.
+    """
     protocol = api.default_protocol(scan.geometry)
     grid = api.image_grid(scan.geometry)
     projector = like.projector if like else api.Projector(scan.geometry, grid, protocol.subsets, device)
     sensitivities = api.subset_sensitivities(projector, scan.weights)
     steady = torch.zeros_like(sensitivities[0])
+    fork = fork or api.Fork(protocol.subsets, max(protocol.subsets // 6, 1))
     image = api.osem(
         projector,
         scan.prompts,
@@ -56,11 +67,12 @@ def make_guide(scan: api.SparseScan, device: torch.device, progress: Progress, l
         iterations=protocol.iterations,
         sensitivities=sensitivities,
         steady=steady,
+        fork=fork,
         progress=lambda done, total: progress(MEASURED_STAGE, done, total),
     )
     for each in sensitivities[1:]:
         sensitivities[0] += each
-    return Guide(projector, image, sensitivities[0], steady.contiguous())
+    return Guide(projector, image, sensitivities[0], steady.contiguous(), fork)
 
 
 def _corrected(network: Network, features: Features) -> Tensor:

@@ -48,10 +48,13 @@ def ring_window(geometry: SinogramGeometry) -> int:
     return max((max(high - low for low, high in geometry.segments) + 1) // 2, 1)
 
 
-def fan_sums(geometry: SinogramGeometry, sinogram: NDArray[np.generic]) -> NDArray[np.float64]:
+def fan_sums(
+    geometry: SinogramGeometry, sinogram: NDArray[np.generic], views: list[int] | slice = slice(None)
+) -> NDArray[np.float64]:
     """(ring, crystal): the sum of the bins that end in the smallest group of crystals that starts there.
 
     A group is `ring_window` rings by `mashing` crystals, so at span 1 without mashing it is one crystal.
+    `sinogram` may hold only some `views`.
     """
     n_crystals, window, pairs = geometry.scanner.n_crystals, ring_window(geometry), geometry.ring_pairs
     n_groups = geometry.scanner.n_rings - window + 1
@@ -59,9 +62,9 @@ def fan_sums(geometry: SinogramGeometry, sinogram: NDArray[np.generic]) -> NDArr
     sums = np.zeros((n_groups, n_crystals))
     for rings, crystals in zip((pairs.first, pairs.second), geometry.crystal_pairs(), strict=True):
         lowest = np.minimum.reduceat(rings, starts)
-        by_ring = np.zeros((n_groups, *geometry.shape[1:]), np.float32)
+        by_ring = np.zeros((n_groups, *sinogram.shape[1:]), np.float32)
         for plane in np.flatnonzero(geometry.pairs_per_plane == window):
             by_ring[lowest[plane]] += sinogram[plane]
-        ends = crystals[:: geometry.mashing].ravel()
+        ends = crystals[:: geometry.mashing][views].ravel()
         sums += [np.bincount(ends, lines.ravel(), n_crystals) for lines in by_ring]
     return sums

@@ -1,6 +1,7 @@
 """Ordinary-Poisson ordered-subset expectation maximisation."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,22 @@ from sparsepet_clinical.tomography.threads import bands, parallel_map
 
 # Relative to the starting value. A voxel at exactly zero could never recover, and denormal numbers are slow.
 _FLOOR = 1e-9
+
+
+@dataclass
+class Fork:
+    """Where two reconstructions part, whose data differ only in the last `n_last` subsets that OSEM takes up.
+
+    The first leaves in `image` what it had before it saw those subsets, and the second goes on from there.
+    """
+
+    n_subsets: int
+    n_last: int
+    image: Tensor | None = None
+
+    @property
+    def last_subsets(self) -> list[int]:
+        return _subset_order(self.n_subsets)[-self.n_last :]
 
 
 def subset_sensitivities(
@@ -38,6 +55,7 @@ def osem(
     filter_mm: float = 0.0,
     sensitivities: list[Tensor] | None = None,
     steady: Tensor | None = None,
+    fork: Fork | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Tensor:
     """The (z, y, x) image under which `prompts` has the mean `factors * (projection + additive)`.
@@ -76,12 +94,17 @@ def osem(
     def accumulate(pair: tuple[Tensor, Tensor]) -> None:
         pair[0].add_(pair[1], alpha=1 / n_subsets)
 
-    order = _subset_order(n_subsets) * iterations
-    for done, k in enumerate(order, start=1):
+    order, n_done = _subset_order(n_subsets) * iterations, 0
+    if fork is not None and fork.image is not None:
+        image.copy_(fork.image)
+        n_done = n_subsets - fork.n_last
+    for done, k in enumerate(order[n_done:], start=n_done + 1):
         numerator = blur(projector.round_trip(blur(image), k, partial(ratio, slice(k, None, n_subsets))))
         parallel_map(partial(update, numerator, sensitivities[k]), row_bands, device)
         if steady is not None and done > len(order) - n_subsets:
             parallel_map(accumulate, [(steady[:, rows], image[:, rows]) for rows in row_bands], device)
+        if fork is not None and done == n_subsets - fork.n_last:
+            fork.image = image.clone()
         progress(done, len(order))
     return gaussian_blur(image, grid, filter_mm).contiguous()
 

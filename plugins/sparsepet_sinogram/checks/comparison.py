@@ -11,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from sparsepet_clinical import api
-from sparsepet_sinogram.checks.fit import Fit
+from sparsepet_sinogram.checks.fit import Sample
 from sparsepet_sinogram.features import tissue_level
 
 _OUTLINE_FWHM_MM = 25.0
@@ -20,12 +20,13 @@ _OUTLINE_SHARE = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Unfiltered (z, y, x) images and the restored one's fit, all cut to the delivered slices, which `grid` has."""
+    """Unfiltered (z, y, x) images, all cut to the delivered slices, which `grid` has."""
 
     grid: api.ImageGrid
     plain: Tensor
     restored: Tensor
-    fit: Fit
+    information: Tensor
+    dispersion: float
     surround: Tensor
     """The uptake around each voxel."""
     body: Tensor
@@ -33,17 +34,17 @@ class Comparison:
     """Typical tissue's uptake. Changes are relative to at least this, so that a share of nothing never looks large."""
 
     @classmethod
-    def of(cls, plain: Tensor, restored: Tensor, fit: Fit, grid: api.ImageGrid, slices: slice) -> Self:
-        plain, restored, score, information, noise = (
-            each[slices].cpu().contiguous() for each in (plain, restored, fit.score, fit.information, fit.noise)
+    def of(cls, plain: Tensor, restored: Tensor, sample: Sample, grid: api.ImageGrid, slices: slice) -> Self:
+        plain, restored, information = (
+            each[slices].cpu().contiguous() for each in (plain, restored, sample.information)
         )
-        grid, fit = replace(grid, n_slices=len(plain)), replace(fit, score=score, information=information, noise=noise)
+        grid = replace(grid, n_slices=len(plain))
         surround = api.gaussian_blur((plain + restored) / 2, grid, _OUTLINE_FWHM_MM).contiguous()
         level = float(tissue_level(surround))
         in_slice = ndimage.generate_binary_structure(2, 1)[None]
         outline = ndimage.binary_fill_holes((surround > _OUTLINE_SHARE * level).numpy(), in_slice)
         body = torch.from_numpy(outline) & (information > 0)
-        return cls(grid, plain, restored, fit, surround, body, level)
+        return cls(grid, plain, restored, information, sample.dispersion, surround, body, level)
 
     def blurred(self, fwhm_mm: float) -> tuple[Tensor, Tensor]:
         """The no-network image and the restored one."""
@@ -55,11 +56,11 @@ class Comparison:
         Projecting forward and back convolves with 1 / (pi r), so such an image has the noise spectrum
         pi f / information at the transaxial frequency f. This is its integral under the Gaussian.
         """
-        information = api.gaussian_blur(self.fit.information, self.grid, fwhm_mm).clamp(min=torch.finfo().tiny)
+        information = api.gaussian_blur(self.information, self.grid, fwhm_mm).clamp(min=torch.finfo().tiny)
         sigma_mm, z_mm = fwhm_mm / api.FWHM_PER_SIGMA, self.grid.axes_mm[0]
         # Near an end the Gaussian takes in fewer slices.
         kernel = np.exp(-0.5 * (np.subtract.outer(z_mm, z_mm) / sigma_mm) ** 2)
         along_z = np.square(kernel).sum(axis=1) / np.square(kernel.sum(axis=1))
         in_slice = self.grid.pixel_mm**2 / (16 * math.sqrt(math.pi) * sigma_mm**3)
-        variance = (self.fit.dispersion * in_slice * along_z).astype(np.float32)
+        variance = (self.dispersion * in_slice * along_z).astype(np.float32)
         return np.sqrt(variance)[:, None, None] * information.rsqrt().numpy()

@@ -9,7 +9,8 @@ _WIDTH, _LEFT, _TOP, _BOTTOM = 1000, 64, 34, 44
 _MIN_HEIGHT, _MAX_HEIGHT = 120, 400
 _ABSENT, _INK = (255, 255, 255), (30, 30, 30)
 _DEAD, _WEAK, _HOT = (0, 0, 0), (0, 94, 220), (225, 45, 20)
-_USUAL_GREY, _GREY_SPAN, _RATIO_SPAN = 195, 40, 0.25
+_USUAL_GREY, _GREY_SPAN, _RATIO_SPAN = 215, 25, 0.25
+_MAX_CIRCLED, _RADIUS = 20, 18
 
 
 def detector_map(detectors: Detectors) -> Image.Image:
@@ -28,6 +29,11 @@ def detector_map(detectors: Detectors) -> Image.Image:
     picture.paste(Image.fromarray(colours.repeat(down, axis=0).repeat(across, axis=1)), (_LEFT, _TOP))
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
     draw.rectangle((_LEFT - 1, _TOP - 1, _LEFT + width, _TOP + height), outline=_INK)
+    for where, colour in flagged.values():
+        if where.sum() <= _MAX_CIRCLED:
+            for ring, crystal in np.argwhere(where) + 0.5:
+                x, y = _LEFT + crystal * across, _TOP + ring * down
+                draw.ellipse((x - _RADIUS, y - _RADIUS, x + _RADIUS, y + _RADIUS), outline=colour, width=2)
     for ring in (0, n_rings - 1):
         draw.text((_LEFT - 6, _TOP + (ring + 0.5) * down), f"ring {ring}", _INK, font, "rm")
     for crystal in range(0, n_crystals, max(n_crystals // 8, 1)):

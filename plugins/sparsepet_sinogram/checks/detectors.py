@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Limits, Metric
-from sparsepet_sinogram.checks.fit import Fit, sample_views
+from sparsepet_sinogram.checks.fit import Sample
 
 # Noise passes this at one of a scanner's 30,000 crystals in one scan of 17,000.
 _SIGMAS = 6.0
 _NORMALISED_RATIO, _UNNORMALISED_RATIO = 4 / 3, 2.0
 _FRACTION_STEPS = 24
+_MISFIT_BINS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +34,20 @@ def is_normalised(acquisition: api.Acquisition) -> bool:
 
 
 def inspect_detectors(
-    scan: api.SparseScan, fit: Fit, layout: api.Layout, dead: NDArray[np.bool_], normalised: bool
+    scan: api.SparseScan, sample: Sample, layout: api.Layout, dead: NDArray[np.bool_], normalised: bool
 ) -> Detectors:
     geometry = scan.geometry
-    counts, predicted = (_centred(api.fan_sums(geometry, each), geometry) for each in (scan.prompts, fit.predicted))
+    counts, predicted = (
+        _centred(api.fan_sums(geometry, each, sample.views), geometry) for each in (sample.prompts, sample.predicted)
+    )
     present = layout.present & geometry.scanner.real_crystals
     seen = present & ~dead & (predicted > 0)
     predicted = predicted * (counts[seen].sum() / predicted[seen].sum() if seen.any() else 1)
     ratio = np.divide(counts, predicted, out=np.full_like(counts, np.nan), where=seen & (predicted > 0))
     # On the square-root scale, Poisson noise has a deviation of a half even at a few counts.
-    significant = np.abs(np.sqrt(counts.clip(0)) - np.sqrt(predicted.clip(0))) > _SIGMAS * np.sqrt(fit.dispersion) / 2
+    significant = (
+        np.abs(np.sqrt(counts.clip(0)) - np.sqrt(predicted.clip(0))) > _SIGMAS * np.sqrt(sample.dispersion) / 2
+    )
     limit = _NORMALISED_RATIO if normalised else _UNNORMALISED_RATIO
     return Detectors(present, dead, significant & (ratio < 1 / limit), significant & (ratio > limit), ratio)
 
@@ -91,18 +96,18 @@ def silent_metric(silent: NDArray[np.bool_], layout: api.Layout) -> Metric:
     )
 
 
-def layout_misfit(scan: api.SparseScan, fit: Fit, normalised: bool) -> Metric:
+def layout_misfit(scan: api.SparseScan, sample: Sample, normalised: bool) -> Metric:
     """Where bins sum crystals, a wrong layout silences none, but it misstates the fraction that each bin measures."""
-    views = sample_views(scan.geometry)
-    steps = np.rint(scan.fraction[:, views] * _FRACTION_STEPS).astype(np.intp)
+    some = slice(None, None, sample.prompts.size // _MISFIT_BINS + 1)
+    steps = np.rint(scan.fraction[:, sample.views[some]] * _FRACTION_STEPS).astype(np.intp)
     classes = (steps + np.arange(len(steps))[:, None, None] * (_FRACTION_STEPS + 1)).ravel()
-    counts, predicted = (np.bincount(classes, each[:, views].ravel()) for each in (scan.prompts, fit.predicted))
+    counts, predicted = (np.bincount(classes, each[:, some].ravel()) for each in (sample.prompts, sample.predicted))
     counts, predicted = counts[predicted > 0], predicted[predicted > 0]
     misfit = 0.0
     if (n_counts := counts.sum()) > 0:
         predicted *= n_counts / predicted.sum()
-        variance = fit.dispersion * (2 * len(counts) + fit.dispersion * np.sum(1 / predicted))
-        by_chance = fit.dispersion * len(counts) + _SIGMAS * np.sqrt(fit.dispersion * variance)
+        variance = sample.dispersion * (2 * len(counts) + sample.dispersion * np.sum(1 / predicted))
+        by_chance = sample.dispersion * len(counts) + _SIGMAS * np.sqrt(sample.dispersion * variance)
         misfit = np.sqrt(max(np.sum((counts - predicted) ** 2 / predicted) - by_chance, 0) / n_counts)
     return Metric(
         "layout_misfit",

@@ -12,7 +12,7 @@ from sparsepet_sinogram.checks import detectors, uptake
 from sparsepet_sinogram.checks.comparison import Comparison
 from sparsepet_sinogram.checks.counts import count_metrics
 from sparsepet_sinogram.checks.detector_map import detector_map
-from sparsepet_sinogram.checks.fit import Fit, fit_image
+from sparsepet_sinogram.checks.fit import Fit, Sample
 from sparsepet_sinogram.checks.held_out import Fill, held_out_metrics
 from sparsepet_sinogram.checks.names import METRIC_NAMES
 from sparsepet_sinogram.checks.spots import check_spots
@@ -60,7 +60,7 @@ class Findings:
 
     def check_plain(self, projector: api.Projector, plain: Tensor, slices: slice) -> None:
         """For a job that delivers the no-network image alone."""
-        self._check_detectors(projector, plain)
+        self._check_detectors(self._fit(projector, plain).sample())
         grid = replace(projector.grid, n_slices=len(plain[slices]))
         self._metrics += uptake.noise_metrics(plain[slices], None, grid, self._reconstruction.filter_mm)
 
@@ -71,9 +71,12 @@ class Findings:
         self, projector: api.Projector, plain: Tensor, restored: Tensor, slices: slice, position: api.PatientPosition
     ) -> None:
         """The images are unfiltered, and `slices` are those that are delivered."""
-        images = Comparison.of(plain, restored, self._check_detectors(projector, restored), projector.grid, slices)
+        fit = self._fit(projector, restored)
+        sample = fit.sample()
+        self._check_detectors(sample)
+        images = Comparison.of(plain, restored, sample, projector.grid, slices)
         n_prompts = next(metric.value for metric in self._metrics if metric.name == "prompts")
-        spots = check_spots(images)
+        spots = check_spots(images, lambda: [each[slices].cpu().numpy() for each in fit.score()])
         self._metrics += [
             uptake.total_change(images, n_prompts / self._reconstruction.subsets),
             uptake.regional_change(images),
@@ -87,13 +90,14 @@ class Findings:
             meaning="Where the two images differ and the measured counts rule out the restored one's uptake.",
         )
 
-    def _check_detectors(self, projector: api.Projector, image: Tensor) -> Fit:
+    def _fit(self, projector: api.Projector, image: Tensor) -> Fit:
         blurred = api.gaussian_blur(image, projector.grid, self._reconstruction.psf_mm, self_adjoint=True)
-        fit = fit_image(self._scan, projector, blurred, self._progress)
+        return Fit(self._scan, projector, blurred, self._progress)
+
+    def _check_detectors(self, sample: Sample) -> None:
         dead = np.zeros_like(self._layout.present) if self._dead is None else self._dead
-        found = detectors.inspect_detectors(self._scan, fit, self._layout, dead, self._normalised)
+        found = detectors.inspect_detectors(self._scan, sample, self._layout, dead, self._normalised)
         self._metrics += [] if self._dead is None else [detectors.dead_metric(dead)]
         self._metrics += detectors.efficiency_metrics(found, self._normalised)
-        self._metrics.append(detectors.layout_misfit(self._scan, fit, self._normalised))
+        self._metrics.append(detectors.layout_misfit(self._scan, sample, self._normalised))
         self.figures["Detector map"] = detector_map(found)
-        return fit

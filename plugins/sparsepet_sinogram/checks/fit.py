@@ -1,4 +1,4 @@
-"""How an image fits the measured counts, whatever made it: one projection forward and back."""
+"""How an image fits the measured counts, whatever made it."""
 
 import math
 from dataclasses import dataclass
@@ -16,73 +16,82 @@ from sparsepet_sinogram.features import tissue_level
 _STAGE = "Checking the image against the counts"
 # Any weighting of the bins gives a valid test. This one keeps a stray count in empty air from dominating it.
 _FLOOR_MM = 10.0
-# The information is smooth, so a third of the views give it.
-_INFORMATION_STRIDE = 3
-_SAMPLE_BINS = 2_000_000
+_SAMPLED_SHARE = 0.25
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """The images are (z, y, x) on the projector's grid."""
+class Sample:
+    """A quarter of the views, out of step with any regular layout. The sinograms are (plane, those views, bin)."""
 
+    views: list[int]
+    prompts: NDArray[np.float32]
     predicted: NDArray[np.float32]
-    """(plane, view, bin): the mean prompts, were the image true."""
+    """The mean prompts, were the image true."""
     dispersion: float
     """The counts' variance over their mean: 1 for Poisson counts, and the scale of rescaled ones."""
-    score: Tensor
-    """The slope of the Poisson log-likelihood: positive where the counts ask for more uptake."""
     information: Tensor
-    """The back projection of each bin's Fisher information, to which the score's variance is proportional."""
-    noise: Tensor
-    """The score of every other view less that of the rest, in which its signal cancels and its noise does not."""
+    """(z, y, x): the back projection of each bin's Fisher information, scaled to all views."""
 
 
-def sample_views(geometry: api.SinogramGeometry) -> NDArray[np.intp]:
-    """A few views, spread so as to be out of step with any regular layout."""
-    n_views = min(math.ceil(_SAMPLE_BINS / geometry.n_planes / geometry.n_bins), geometry.n_views // 4 + 1)
-    return np.unique((np.arange(n_views) * (math.sqrt(5) - 1) / 2 % 1 * geometry.n_views).astype(np.intp))
-
-
-def fit_image(scan: api.SparseScan, projector: api.Projector, image: Tensor, progress: Progress) -> Fit:
+class Fit:
     """`image` is unfiltered, and blurred by the resolution model if it was made with one."""
-    device = projector.device
-    if projector.n_subsets == 1:
-        projector = api.Projector(scan.geometry, projector.grid, 2, device)
-    n_subsets = projector.n_subsets
-    prompts, weights = (torch.as_tensor(values, device=device) for values in (scan.prompts, scan.weights))
-    additive = None if scan.additive is None else torch.as_tensor(scan.additive, device=device)
-    predicted = torch.empty_like(prompts)
-    floor = _FLOOR_MM * float(tissue_level(image.clamp(min=torch.finfo().tiny)))
 
-    def residual(views: slice, variances: Tensor | None, mean: Tensor, piece: tuple[slice, ...]) -> Tensor:
-        if additive is not None:
-            mean += additive[:, views][piece]
-        weight = weights[:, views][piece]
-        expected = mean * weight
-        predicted[:, views][piece] = expected
-        scale = torch.div(weight.sign(), mean.abs_().add_(floor), out=mean)
-        if variances is not None:
-            variances[piece] = scale.square().mul_(expected)
-        return torch.sub(prompts[:, views][piece], expected, out=expected).mul_(scale)
+    def __init__(self, scan: api.SparseScan, projector: api.Projector, image: Tensor, progress: Progress) -> None:
+        device = projector.device
+        if projector.n_subsets == 1:
+            projector = api.Projector(scan.geometry, projector.grid, 2, device)
+        self._scan, self._projector, self._progress = scan, projector, progress
+        self._image = image.permute(1, 2, 0).contiguous().permute(2, 0, 1)
+        self._floor = _FLOOR_MM * float(tissue_level(image.clamp(min=torch.finfo().tiny)))
+        self._prompts, self._weights = (torch.as_tensor(each, device=device) for each in (scan.prompts, scan.weights))
+        self._additive = None if scan.additive is None else torch.as_tensor(scan.additive, device=device)
 
-    image = image.permute(1, 2, 0).contiguous().permute(2, 0, 1)
-    score, information, noise = (torch.zeros_like(image) for _ in range(3))
-    sampled, n_paired = range(0, n_subsets, _INFORMATION_STRIDE), n_subsets - n_subsets % 2
-    for k in range(n_subsets):
-        progress(_STAGE, k, n_subsets)
-        variances = torch.empty(projector.subset_shape(k), device=device) if k in sampled else None
-        part = projector.round_trip(image, k, partial(residual, slice(k, None, n_subsets), variances))
-        score += part
-        if k < n_paired:
-            noise.add_(part, alpha=(-1) ** k * math.sqrt(n_subsets / n_paired))
-        if variances is not None:
-            information.add_(projector.back(variances, k), alpha=n_subsets / len(sampled))
-    means = predicted.cpu().numpy()
-    return Fit(means, _dispersion(scan, means), score, information.clamp_(min=0), noise)
+    def _predict(self, subset: int, lines: Tensor, piece: tuple[slice, ...]) -> tuple[Tensor, Tensor]:
+        """For a piece of a subset's projection: the mean counts, and the weight of a count in the score."""
+        views = slice(subset, None, self._projector.n_subsets)
+        if self._additive is not None:
+            lines += self._additive[:, views][piece]
+        weights = self._weights[:, views][piece]
+        return lines * weights, weights.sign().div_(lines.abs_().add_(self._floor))
 
+    def sample(self) -> Sample:
+        projector, n_subsets = self._projector, self._projector.n_subsets
+        subsets = sorted({int(k * _GOLDEN % 1 * n_subsets) for k in range(math.ceil(_SAMPLED_SHARE * n_subsets))})
+        by_subset = [range(k, projector.geometry.n_views, n_subsets) for k in subsets]
+        views = [view for each in by_subset for view in each]
+        predicted, information = torch.empty_like(self._prompts[:, : len(views)]), torch.zeros_like(self._image)
 
-def _dispersion(scan: api.SparseScan, predicted: NDArray[np.float32]) -> float:
-    views = sample_views(scan.geometry)
-    means = predicted[:, views]
-    errors = (scan.prompts[:, views] - means)[means > 0]
-    return float(np.square(errors).sum(dtype=float) / max(means.sum(dtype=float), np.finfo(float).tiny))
+        def variance(subset: int, out: Tensor, lines: Tensor, piece: tuple[slice, ...]) -> Tensor:
+            mean, weight = self._predict(subset, lines, piece)
+            out[piece] = mean
+            return weight.square_().mul_(mean)
+
+        for done, (k, out) in enumerate(zip(subsets, predicted.split(list(map(len, by_subset)), 1), strict=True)):
+            self._progress(_STAGE, done, len(subsets))
+            information += projector.round_trip(self._image, k, partial(variance, k, out))
+        information.mul_(projector.geometry.n_views / len(views)).clamp_(min=0)
+        prompts = self._prompts[:, views].mul_(predicted > 0)
+        dispersion = (prompts - predicted).square_().sum() / predicted.sum().clamp(min=torch.finfo().tiny)
+        return Sample(views, prompts.cpu().numpy(), predicted.cpu().numpy(), float(dispersion), information)
+
+    def score(self) -> tuple[Tensor, Tensor]:
+        """(z, y, x): the slope of the Poisson log-likelihood, positive where the counts ask for more uptake.
+
+        Then the same of every other view less that of the rest, in which the signal cancels and the noise does not.
+        """
+        n_subsets = self._projector.n_subsets
+
+        def residual(subset: int, lines: Tensor, piece: tuple[slice, ...]) -> Tensor:
+            mean, weight = self._predict(subset, lines, piece)
+            return torch.sub(self._prompts[:, subset::n_subsets][piece], mean, out=mean).mul_(weight)
+
+        score, noise = torch.zeros_like(self._image), torch.zeros_like(self._image)
+        n_paired = n_subsets - n_subsets % 2
+        for k in range(n_subsets):
+            self._progress(_STAGE, k, n_subsets)
+            part = self._projector.round_trip(self._image, k, partial(residual, k))
+            score += part
+            if k < n_paired:
+                noise.add_(part, alpha=(-1) ** k * math.sqrt(n_subsets / n_paired))
+        return score, noise

@@ -17,8 +17,8 @@ Fill = Callable[[api.SparseScan, Guide, Progress, Sequence[int] | None], tuple[T
 """Gives the restored prompts, in the listed planes at least, with the full ring's factors and additive term."""
 
 _STAGE = "Predicting held-out bins"
-_PLANES_FOR_EACH_HELD, _MAX_PLANES = 8, 48
-_HELD_SHARE = 0.25
+_PLANES_FOR_EACH_HELD, _MAX_PLANES = 3, 64
+_HELD_SHARE = 0.5
 _SIGMAS = 3.0
 _FLOOR_COUNTS = 0.1
 
@@ -30,10 +30,13 @@ def held_out_metrics(
     guide: Guide,
     progress: Progress,
 ) -> list[Metric]:
-    """Restore the scan a second time, guide and all, without a quarter of the measured bins of a few planes."""
+    """Restore the scan a second time, guide and all, without some of the measured bins of a few planes.
+
+    They lie in the subsets that the guide's OSEM takes up last, so that its updates before those serve again.
+    """
     factors, additive = (None if each is None else each.cpu().numpy() for each in full_ring_terms)
     scan = replace(scan, full_ring_factors=factors, additive=additive)
-    planes, held = _choose(scan)
+    planes, held = _choose(scan, guide.fork)
     counts, fraction, weights = (each[planes][held] for each in (scan.prompts, scan.fraction, scan.weights))
     if not counts.sum() > 0:
         return []
@@ -42,23 +45,25 @@ def held_out_metrics(
         progress(_STAGE, done, total)
 
     with _without(scan, planes, held) as rest:
-        guide = make_guide(rest, guide.projector.device, report, like=guide)
+        guide = make_guide(rest, guide.projector.device, report, like=guide, fork=guide.fork)
         restored = fill(rest, guide, report, planes)[0][planes].cpu().numpy()[held] * fraction
     projector = guide.projector
-    lines = torch.empty(held.shape, device=projector.device)
-    for k in range(projector.n_subsets):
-        lines[:, k :: projector.n_subsets] = projector.forward(guide.image, k)[planes]
+    lines = torch.zeros(held.shape, device=projector.device)
+    # The last update leans on the noise of these very views, which would make it too easy to beat.
+    for k in guide.fork.last_subsets:
+        lines[:, k :: projector.n_subsets] = projector.forward(guide.steady, k)[planes]
     plain = (lines.cpu().numpy() + (0 if additive is None else additive[planes]))[held] * weights
     return _compare(*(each.astype(float) for each in (counts, restored, plain)))
 
 
-def _choose(scan: api.SparseScan) -> tuple[list[int], NDArray[np.bool_]]:
+def _choose(scan: api.SparseScan, fork: api.Fork) -> tuple[list[int], NDArray[np.bool_]]:
     """Some planes, and (those planes, view, bin) the bins to hold out. The choice never depends on the counts."""
     rng = np.random.default_rng(0)
     measured = [plane for plane, weights in enumerate(scan.weights) if weights.max() > 0]
     n_planes = min(-(-len(measured) // _PLANES_FOR_EACH_HELD), _MAX_PLANES)
     planes = np.sort(rng.choice(measured, n_planes, replace=False)).tolist()
-    return planes, (rng.random(scan.geometry.shape[1:]) < _HELD_SHARE) & (scan.weights[planes] > 0)
+    views = np.isin(np.arange(scan.geometry.n_views) % fork.n_subsets, fork.last_subsets)
+    return planes, views[:, None] & (rng.random(scan.geometry.shape[1:]) < _HELD_SHARE) & (scan.weights[planes] > 0)
 
 
 @contextmanager

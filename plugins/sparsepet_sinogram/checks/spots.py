@@ -5,7 +5,9 @@ image's artefacts, and its noise is far from Gaussian at low counts. The Poisson
 there, but it also disputes whatever OSEM has not converged to, above all at the body's edge.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +43,8 @@ class Spots:
     note: str
 
 
-def check_spots(images: Comparison) -> Spots:
+def check_spots(images: Comparison, score: Callable[[], Sequence[NDArray[np.float32]]]) -> Spots:
+    """`score` gives the restored image's score and its noise. It is slow, so it waits for a spot to confirm."""
     box, z_mm = api.bounding_box(images.body.numpy(), _MARGIN_VOXELS), images.grid.axes_mm[0]
     inner = np.abs(z_mm) <= max(z_mm[-1] - _END_MM, images.grid.slice_mm)
     tested = (images.body.numpy() & inner[:, None, None])[box]
@@ -55,28 +58,31 @@ def check_spots(images: Comparison) -> Spots:
             residual, variance, tested, spacing_mm, _SCALES_MM, noise=noise, family_error=_FAMILY_ERROR
         )
 
-    fit, precision = images.fit, (images.body.numpy() * (images.level / deviations[_SCALES_MM[0]]) ** 2)[box]
+    precision = (images.body.numpy() * (images.level / deviations[_SCALES_MM[0]]) ** 2)[box]
     in_image = test((images.restored - images.plain).numpy()[box] / images.level * precision, precision)
-    in_data = test(-fit.score.numpy()[box], fit.information.numpy()[box], fit.noise.numpy()[box])
+
+    @cache
+    def in_data() -> api.SpotTest:
+        slope, noise = score()
+        return test(-slope[box], images.information.numpy()[box], noise[box])
 
     largest, shown = 0.0, {}
-    for scale_mm, score in in_image.scores.items():
+    for scale_mm, sigmas in in_image.scores.items():
         before, after = (each.numpy()[box] for each in images.blurred(scale_mm))
-        sign, deviation = np.sign(score), deviations[scale_mm][box]
+        sign, deviation = np.sign(sigmas), deviations[scale_mm][box]
         # Beside a hot organ, a slight shift of its edge would be a large share of the voxel's own uptake.
         uptake = np.maximum(ndimage.maximum_filter(np.maximum(before, after), 3), images.level)
         change = (after - before) * sign / uptake
-        is_gaussian = deviation < _GAUSSIAN_NOISE * np.maximum(images.surround.numpy()[box], after)
-        found = (
-            (score * sign > in_image.threshold)
-            & (change > np.maximum(_MIN_CHANGE, _CONVERGED_SIGMAS * deviation / uptake))
-            & (in_data.scores[scale_mm] * sign > np.where(is_gaussian, _AGREEING_SIGMAS, in_data.threshold))
-        )
-        largest, shown[scale_mm] = max(largest, float(change.max(where=found, initial=0))), score * found
+        least = np.maximum(_MIN_CHANGE, _CONVERGED_SIGMAS * deviation / uptake)
+        found = (sigmas * sign > in_image.threshold) & (change > least)
+        if found.any():
+            is_gaussian = deviation < _GAUSSIAN_NOISE * np.maximum(images.surround.numpy()[box], after)
+            found &= in_data().scores[scale_mm] * sign > np.where(is_gaussian, _AGREEING_SIGMAS, in_data().threshold)
+        largest, shown[scale_mm] = max(largest, float(change.max(where=found, initial=0))), sigmas * found
     scores = np.zeros(images.grid.shape, np.float32)
     scores[box] = replace(in_image, scores=shown).strongest
 
-    size_mm = _checked_size_mm(images, deviations, in_data.threshold)
+    size_mm = _checked_size_mm(images, deviations, in_image.threshold)
     metrics = [
         Metric(
             "local_uptake_change",

@@ -49,8 +49,9 @@ def noise_metrics(plain: Tensor, restored: Tensor | None, grid: api.ImageGrid, f
     tissue = outline > _TISSUE_SHARE * tissue_level(outline)
 
     def noise(image: Tensor) -> float:
-        shown, surround = (api.gaussian_blur(image, grid, each)[tissue] for each in (filter_mm, _SURROUND_FWHM_MM))
-        return 100 * float(stats.iqr(((shown - surround) / outline[tissue]).cpu().numpy(), scale="normal"))
+        shown = api.gaussian_blur(image, grid, filter_mm)
+        scatter = (shown - api.gaussian_blur(shown, grid, _SURROUND_FWHM_MM)) / outline
+        return 100 * float(stats.iqr(scatter[tissue].cpu().numpy(), scale="normal"))
 
     meaning = "The typical scatter of a voxel about its surround, in the {} image."
     before = Metric("noise_before", noise(plain), "%", meaning.format("no-network"), Limits(warn_above=100))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -57,11 +59,13 @@ def test_neither_the_model_nor_its_guide_sees_the_held_out_counts_and_the_scan_i
 
     held = seen[0][1] & (scan.fraction > 0)
     assert 0.01 < held.sum() / np.count_nonzero(scan.fraction) < 0.05
-    scan.prompts[held] += 50
-    scores(scan, guide, spy)
-    scan.prompts[held] -= 50
+    shuffled = replace(scan, prompts=scan.prompts.copy())
+    shuffled.prompts[held] = np.random.default_rng(0).permutation(scan.prompts[held])
+    other = make_guide(shuffled, torch.device("cpu"), no_progress, like=guide)
+    scores(shuffled, other, spy)
+    assert not torch.allclose(guide.image, other.image, rtol=0.01)
     np.testing.assert_array_equal(seen[0][0], seen[1][0])
-    assert torch.equal(seen[0][2], seen[1][2])
+    torch.testing.assert_close(seen[0][2], seen[1][2])
 
 
 def test_interpolation_gets_the_same_checks_and_predicts_worse_than_no_network():

@@ -54,7 +54,7 @@ def test_an_ideal_restoration_passes_with_an_empty_map_and_less_noise(projector,
     findings = findings_of(projector, ideal)
     assert [reason for _, reason in map(judge, findings.metrics) if reason] == []
     assert np.abs(findings.significance.scores.values).max() < findings.significance.threshold
-    assert values(findings)["noise_after"] < 0.8 * values(findings)["noise_before"]
+    assert values(findings)["noise_after"] < values(findings)["noise_before"]
 
 
 @pytest.mark.parametrize(("position", "factor"), [("HFS", 0.3), ("FFS", 2.0)])
@@ -79,5 +79,6 @@ def test_at_low_counts_noise_fails_nothing_and_qa_says_what_it_cannot_see(projec
     high, low = (findings_of(projector, ideal, n_prompts) for n_prompts in (6e7, 1e6))
     size_mm = values(low)["checked_spot_size"]
     assert failed(low) == []
+    assert values(low)["noise_before"] > 3 * values(low)["noise_after"]
     assert size_mm > 15 > values(high)["checked_spot_size"]
     assert f"about {size_mm} mm" in low.notes[-1]
