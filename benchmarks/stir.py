@@ -4,10 +4,15 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsepet_clinical.raw.stir_sinogram import write_sinogram
+from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid
 
 
-def run_stir(prefix: Path, folder: Path, program: str, *arguments: object) -> str:
+def run_stir(prefix: Path, folder: Path, program: str, *arguments: object, timeout_s: float | None = None) -> str:
     config = next(prefix.glob("share/STIR-*/config"))
     done = subprocess.run(
         [prefix / "bin" / program, *map(str, arguments)],
@@ -16,13 +21,27 @@ def run_stir(prefix: Path, folder: Path, program: str, *arguments: object) -> st
         capture_output=True,
         text=True,
         errors="replace",
+        timeout=timeout_s,
     )
     if done.returncode:
         raise RuntimeError(f"{program} failed:\n{done.stdout[-1000:]}\n{done.stderr[-2000:]}")
     return done.stdout
 
 
-def stir_osem(prefix: Path, folder: Path, grid: ImageGrid, bin_mm: float, subsets: int, iterations: int) -> Path:
+def write_inverse_factors(folder: Path, geometry: SinogramGeometry, factors: NDArray[np.float32]) -> None:
+    """STIR's normalisation divides where PETRIC's factors multiply."""
+    write_sinogram(folder / "inverse_factors.hs", geometry, np.reciprocal(factors.clip(min=1e-20)))
+
+
+def stir_osem(
+    prefix: Path,
+    folder: Path,
+    grid: ImageGrid,
+    bin_mm: float,
+    subsets: int,
+    iterations: int,
+    timeout_s: float | None = None,
+) -> Path:
     """Reconstruct the PETRIC folder with OSMAPOSL, unfiltered, and return the image's header."""
     n_updates = subsets * iterations
     (folder / "osem.par").write_text(f"""\
@@ -52,5 +71,5 @@ save estimates at subiteration intervals := {n_updates}
 output filename prefix := stir
 END :=
 """)
-    run_stir(prefix, folder, "OSMAPOSL", "osem.par")
+    run_stir(prefix, folder, "OSMAPOSL", "osem.par", timeout_s=timeout_s)
     return folder / f"stir_{n_updates}.hv"

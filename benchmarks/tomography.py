@@ -21,9 +21,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import shift
 
 from benchmarks.parallelproj import Parallelproj
-from benchmarks.stir import stir_osem
+from benchmarks.stir import stir_osem, write_inverse_factors
 from sparsepet_clinical import api
-from sparsepet_clinical.raw.stir_sinogram import write_sinogram
 
 _COUNTS_PER_BIN = 1.9
 
@@ -64,7 +63,7 @@ def _simulate(name: str, folder: Path) -> None:
     scan = api.draw_counts(api.expected_scan(geometry, phantom, _COUNTS_PER_BIN * math.prod(geometry.shape), rng), rng)
     api.write_petric(scan, folder)
     assert scan.factors is not None
-    write_sinogram(folder / "inverse_factors.hs", geometry, np.reciprocal(scan.factors.clip(min=1e-20)))
+    write_inverse_factors(folder, geometry, scan.factors)
 
 
 def _reconstruct(folder: Path, device: str) -> tuple[float, float, float, NDArray[np.float32]]:

@@ -79,9 +79,9 @@ class TrainSettings(Settings):
     """Scans simulated on the Signa, when no scanner is named."""
     mmr_scans: int = Field(12, ge=0)
     """Scans simulated on the mMR, when no scanner is named."""
-    guide_steps: int = Field(9000, ge=1)
+    guide_steps: int = Field(12000, ge=1)
     """Optimiser steps for the network that cleans the guide."""
-    sinogram_steps: int = Field(3000, ge=1)
+    sinogram_steps: int = Field(2000, ge=1)
     """Optimiser steps for the sinogram network."""
     seed: int = Field(0, ge=0)
     """Seeds the scans, the weights and the batches."""

@@ -73,7 +73,9 @@ def check_labels(labels: Volume, name: str) -> None:
     """Refuse a volume that is not a head in FreeSurfer's labels."""
     values = labels.values
     whole = np.array_equal(values, np.round(values)) and values.min() >= 0
-    if not (whole and all(np.isin(values, BRAIN_TISSUES[part].labels).any() for part in ("cortex", "white matter"))):
+    # Other schemes use these numbers too, but not for two large parts.
+    hemispheres = all(np.sum(values == side) > 0.02 * np.count_nonzero(values) for side in (2, 41))
+    if not (whole and hemispheres and np.isin(values, BRAIN_TISSUES["cortex"].labels).any()):
         raise InputError(f"{name} is not a FreeSurfer label map, with cortex as 3 and 42 and white matter as 2 and 41.")
 
 

@@ -1,12 +1,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import no_progress
-from sparsepet_sinogram import fit
+from sparsepet_sinogram import fit, sources
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.examples import poisson_deviance
 from sparsepet_sinogram.export import export
@@ -25,21 +26,58 @@ def test_the_loss_is_least_at_the_mean_and_not_at_the_median():
     assert float(logs[losses.argmin()].exp()) == pytest.approx(0.3, abs=0.01)
 
 
-def test_simulated_training_exports_a_model_that_process_uses(tmp_path):
-    short = ["demo_scans=1", "signa_scans=0", "mmr_scans=0", "guide_steps=5", "sinogram_steps=5"]
+def test_a_sparse_site_goes_from_its_header_mask_and_images_to_a_model_that_process_uses(tmp_path):
+    geometry = small_geometry(2, n_rings=6)
+    mask = api.parse_layout("chessboard:2x2", geometry.scanner).present
+    np.savetxt(tmp_path / "mask.txt", mask, fmt="%d")
+    api.write_petric(small_scan(geometry, "chessboard:2x2", n_prompts=2e7), tmp_path / "scan")
+    image = api.grid_around(0, (200, 160, 120), 5.0)
+    image.values[:, 4:-4, 4:-4] = np.random.default_rng(0).uniform(1, 2, image.values[:, 4:-4, 4:-4].shape)
+    api.write_nifti(image, tmp_path / "pet.nii.gz")
+    short = [
+        *("n_scans=2", "guide_steps=2", "sinogram_steps=2", "start_from=shipped"),
+        *(f"scanner={tmp_path / 'scan' / 'prompts.hs'}", f"layout={tmp_path / 'mask.txt'}"),
+    ]
     for command in (
-        ["train", "sparse-sinogram", "--out", tmp_path / "run", *(f"--set={each}" for each in short)],
+        [
+            "train",
+            "sparse-sinogram",
+            tmp_path / "pet.nii.gz",
+            "--out",
+            tmp_path / "run",
+            *(f"--set={s}" for s in short),
+        ],
         ["export-onnx", tmp_path / "run", "--out", tmp_path / "model"],
-        ["simulate", "sparse-sinogram", "--out", tmp_path / "scan", "--set=layout=chessboard:1x1", "--set=prompts=6e7"],
     ):
-        assert run(*command).exit_code == 0
+        result = run(*command)
+        assert result.exit_code == 0, result.output
+    assert (tmp_path / "run" / "losses.png").exists()
+    assert Checkpoint.read(tmp_path / "run").losses["guide"] < 0.9, "two steps from scratch would leave it at 1"
+    model = api.load_model(tmp_path / "model", "sparse-sinogram")
+    assert model.manifest.patient_data
     (outcome,) = api.process([tmp_path / "scan"], tmp_path / "out", settings={"model": tmp_path / "model"})
-    assert outcome.record.model.sha256 == api.load_model(tmp_path / "model", "sparse-sinogram").sha256
+    assert outcome.record.model.sha256 == model.sha256
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"layout": "chessboard:1x1"}, "set scanner too"),
+        ({"scanner": "demo", "layout": "full"}, "no missing line"),
+        ({"scanner": "sigma"}, "not a header file"),
+        ({"start_from": "nowhere"}, "not a model"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(tmp_path, settings, cause):
+    with pytest.raises(api.InputError, match=cause):
+        train([], tmp_path / "run", TrainSettings(**settings), no_progress)
+    assert not (tmp_path / "run").exists()
 
 
 def test_an_interrupted_run_on_recorded_scans_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "_STEPS_PER_SAVE", 2)
-    api.write_petric(small_scan(small_geometry(2)), tmp_path / "scan")
+    monkeypatch.setattr(sources, "_MIN_RECORDED_CASES", 2)
+    api.write_petric(small_scan(small_geometry(2, n_rings=6)), tmp_path / "scan")
     train([tmp_path / "scan"], tmp_path / "whole", SHORT, no_progress)
 
     def interrupt(stage, done, total):

@@ -1,0 +1,33 @@
+"""`released/` holds release 0.1.0's model, and the plane that that release restored from `cylinder_scan`."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import no_progress
+from sparsepet_sinogram.model import load_restorer
+from sparsepet_sinogram.restore import make_guide
+from tests.support.scans import small_geometry
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def cylinder_scan():
+    geometry = small_geometry(2, n_rings=6)
+    grid, layout = api.image_grid(geometry), api.parse_layout("chessboard:1x1", geometry.scanner)
+    _, y, x = np.ix_(*grid.axes_mm)
+    image = np.broadcast_to((np.hypot(y, x) < 100) + 3.0 * (np.hypot(y - 30, x) < 12), grid.shape)
+    means = api.Projector(geometry, grid).project(torch.tensor(image).float()).numpy()
+    pairs = np.ones(geometry.shape, np.float32) * geometry.pairs_per_plane[:, None, None]
+    ripple = 1 + 0.5 * np.sin(np.arange(means.size).reshape(means.shape) ** 2 % 1009)
+    prompts = (means * pairs * ripple * layout.measured_fraction(geometry) / 20).astype(np.float32)
+    return api.resolve_scan(api.Acquisition(geometry=geometry, prompts=prompts, factors=pairs / 20), layout)
+
+
+def test_a_model_of_features_version_1_restores_as_it_did():
+    scan = cylinder_scan()
+    guide = make_guide(scan, torch.device("cpu"), no_progress)
+    restored = load_restorer(RELEASED / "model", "cpu").restore(scan, guide, no_progress)[0]
+    np.testing.assert_allclose(restored[4], np.load(RELEASED / "plane.npy"), rtol=2e-3, atol=2e-3)
