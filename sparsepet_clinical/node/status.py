@@ -72,6 +72,7 @@ class SeriesStatus:
     n_instances: int
     n_expected: int | None
     senders: list[str]
+    called: list[str]
     reason: str
 
 
@@ -144,18 +145,28 @@ def select_jobs(
     return [_status(db.folder, row, inputs[row["id"]], deliveries[row["id"]], row["id"] in disputed) for row in rows]
 
 
+def read_undelivered(folder: Path, limit: int) -> list[JobStatus]:
+    """The jobs whose last delivery to some destination failed, oldest first, and at most the newest `limit`."""
+    query = "SELECT DISTINCT job FROM owed WHERE reason != '' ORDER BY job DESC LIMIT ?"
+    with opened(folder) as ledger, ledger.snapshot() as db:
+        return [job for [number] in db.execute(query, (limit,)).fetchall()[::-1] for job in select_jobs(db, number)]
+
+
 def read_untaken(folder: Path, limit: int | None = None) -> list[SeriesStatus]:
     """The series that no job has, oldest first. With `limit`, the newest so many."""
     query = """
         SELECT id, study_uid, series_uid, modality, n_instances, n_expected,
             (SELECT json_group_array(DISTINCT sender) FROM origins WHERE series = series.id),
+            (SELECT json_group_array(DISTINCT called) FROM origins WHERE series = series.id),
             iif(receiving, 'It is not yet known to be complete.', coalesce(reason, 'The next start says why.'))
         FROM series WHERE NOT EXISTS (
             SELECT 1 FROM job_inputs JOIN jobs ON jobs.id = job WHERE series = series.id AND state != 'superseded')
         ORDER BY id DESC LIMIT ?
     """
-    rows = _newest(folder, query, limit)
-    return [SeriesStatus(*row[:6], senders=json.loads(row[6]), reason=row[7]) for row in rows]  # type: ignore[misc]
+    return [
+        SeriesStatus(number, study_uid, series_uid, modality, n, n_expected, json.loads(by), json.loads(to), reason)
+        for number, study_uid, series_uid, modality, n, n_expected, by, to, reason in _newest(folder, query, limit)
+    ]
 
 
 def read_audit(folder: Path, limit: int | None = None, job: int | None = None) -> list[AuditEntry]:

@@ -35,7 +35,9 @@ def network():
 def node_with(tmp_path, toml):
     node = ServedNode(tmp_path / "node", None)
     node.folder.mkdir(mode=0o700)
-    (node.folder / "node.toml").write_text(f"optional_wait_s = 0\nretry_s = 0.5\npage.enabled = false\n{toml}")
+    (node.folder / "node.toml").write_text(
+        f"quiet_s = 4\noptional_wait_s = 0\nretry_s = 0.5\npage.enabled = false\n{toml}"
+    )
     try:
         node.start()
         yield node
@@ -160,7 +162,7 @@ def test_patients_who_share_a_study_uid_never_mix(tmp_path):
 
     with (
         orthanc(tmp_path / "pacs") as pacs,
-        node_with(tmp_path, f'quiet_s = 2\nsend_to = ["{pacs.address}"]\nfetch_from = ["{pacs.address}"]') as node,
+        node_with(tmp_path, f'send_to = ["{pacs.address}"]\nfetch_from = ["{pacs.address}"]') as node,
     ):
         pacs.know("SPARSEPET", PORT)
         pacs.upload(chain(*files.values()))

@@ -38,5 +38,5 @@ def choose(
 
 
 def _show(number: int, session: Session, outcome: str) -> Response:
-    session.notice = outcome
+    session.notices[number] = outcome
     return RedirectResponse(f"/jobs/{number}", 303)

@@ -28,7 +28,7 @@ def log_in(
     if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
         error = f"Give your name, in at most {_LONGEST_NAME} characters. The audit trail records it."
         return site.render("login", None, 400, name="", error=error)
-    cookie = site.sessions.log_in(f"{name} (status page)", token)
+    cookie = site.sessions.log_in(name, token)
     if cookie is None:
         _LOG.warning("A login to the status page from %s had a wrong token", request.client and request.client.host)
         return site.render("login", None, 403, name=name, error="That is not this node's token.")

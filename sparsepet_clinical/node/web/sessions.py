@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sparsepet_clinical.node.web.tokens import LOGIN_TOKEN, is_token, token
@@ -12,16 +12,21 @@ from sparsepet_clinical.node.web.tokens import LOGIN_TOKEN, is_token, token
 LIFETIME_S = 12 * 3600
 
 
-@dataclass
+@dataclass(frozen=True)
 class Session:
     """`form_key` is in each of its forms. Another site can make a browser post, but cannot read the key."""
 
-    operator: str
+    name: str
     form_key: str
     token: str
     ends_s: float
-    notice: str = ""
-    """What the last action did, until it has been shown."""
+    notices: dict[int, str] = field(default_factory=dict)
+    """What the last action on a job did, until it has been shown."""
+
+    @property
+    def operator(self) -> str:
+        """As the audit trail has it. The name is only what was typed, so it must not pass for a system user's."""
+        return f"{self.name} (status page)"
 
 
 class Sessions:
@@ -32,7 +37,7 @@ class Sessions:
         self._open: dict[str, Session] = {}
         self._lock = threading.Lock()
 
-    def log_in(self, operator: str, given_token: str) -> str | None:
+    def log_in(self, name: str, given_token: str) -> str | None:
         """The new session's cookie, or None for a wrong token."""
         with self._lock:
             expected, now_s = token(self._folder, LOGIN_TOKEN), self._clock()
@@ -40,7 +45,7 @@ class Sessions:
                 return None
             self._open = {cookie: one for cookie, one in self._open.items() if one.ends_s > now_s}
             cookie = secrets.token_urlsafe(32)
-            self._open[cookie] = Session(operator, secrets.token_urlsafe(32), expected, now_s + LIFETIME_S)
+            self._open[cookie] = Session(name, secrets.token_urlsafe(32), expected, now_s + LIFETIME_S)
             return cookie
 
     def find(self, cookie: str) -> Session | None:

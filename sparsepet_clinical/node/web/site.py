@@ -36,13 +36,9 @@ class Site:
         return self.sessions.find(request.cookies.get(self.cookie, ""))
 
     def render(self, template: str, session: Session | None, status: int = 200, **values: object) -> HTMLResponse:
-        notice = ""
-        if session:
-            notice, session.notice = session.notice, ""
         text = _TEMPLATES.get_template(f"{template}.html.jinja").render(
             site=self,
             session=session,
-            notice=notice,
             version=__version__,
             zone=datetime.now().astimezone().tzname(),
             **values,

@@ -76,11 +76,14 @@ def test_an_operator_sees_why_and_releases_retries_and_chooses(page, tmp_path):
         node.send(save_pet(tmp_path / "part", StudyInstanceUID="1.2.6")[:4])
         eventually(lambda: read_jobs(node.folder, 6))
         twice = pet_slices(NumberOfSlices=6, StudyInstanceUID="1.2.7")
-        node.send(save(twice, tmp_path / "first") + save(change(twice, PatientWeight=82), tmp_path / "corrected"))
+        node.send(save(twice, tmp_path / "first"))
+        eventually(lambda: read_jobs(node.folder, 7))
+        node.send(save(change(twice, PatientWeight=82), tmp_path / "corrected"))
         node.send(save_t1(tmp_path / "t1", StudyInstanceUID="1.2.8"), ae_title="<b>MR</b>")
         shown = ["Delivered", "gain", "cannot read", "accepts model", "Toying: 1 of 2", "4 of its 6", "choose"]
         for job, text in enumerate(shown, 1):
             expect(row(page, job)).to_contain_text(text)
+        expect(page.get_by_role("region", name="Needs you").get_by_role("row")).to_have_count(4)
         expect(row(page, 5).get_by_role("progressbar")).to_be_visible()
         expect(page.get_by_role("region", name="Series in no job")).to_contain_text("<b>MR</b>@127.0.0.1")
         expect(page.get_by_role("region", name="Series in no job")).to_contain_text("pet")
@@ -94,8 +97,9 @@ def test_an_operator_sees_why_and_releases_retries_and_chooses(page, tmp_path):
         assert page.get_by_role("img").first.evaluate("picture => picture.decode().then(() => picture.naturalWidth)")
         page.go_back()
         page.get_by_label("Reason to release").fill(f"A phantom {MARKUP}")
-        with page.expect_response(page.url):
-            pass
+        page.get_by_label("Reason to release").evaluate("input => input.dataset.extension = 'was here'")
+        for _ in range(2):  # The second refresh begins when the first has been shown.
+            page.wait_for_event("request")
         picture(page, "held")
         expect(page.get_by_label("Reason to release")).to_have_value(f"A phantom {MARKUP}")
         eventually(lambda: n_results(node) == 12)

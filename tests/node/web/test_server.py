@@ -10,6 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.network.failure import PeerError
+from sparsepet_clinical.node.ledger import Event
 from sparsepet_clinical.node.status import read_audit
 from sparsepet_clinical.node.web import views
 from sparsepet_clinical.node.web.server import status_page
@@ -80,6 +82,8 @@ def test_nothing_is_shown_or_done_without_the_token_and_the_sessions_own_form(he
         assert not any(word in one.text for one in answers[:-1] for word in ("Quixote", "MRN4711"))
 
         client.post("/jobs/1/release", data=own | filled)
+        looks = [client.get("/jobs/1", headers=headers).text for headers in ({"X-Refresh": "1"}, {}, {})]
+        assert ["Job 1 is released" in text for text in looks] == [False, True, False]
         [entry] = [entry for entry in read_audit(held.folder) if entry.action == "release"]
         assert (entry.actor, entry.detail, held.jobs()[0].state) == ("Zoë (status page)", "Fine", "done")
 
@@ -99,9 +103,9 @@ def test_a_session_ends_with_its_time_or_its_token_and_an_emptied_token_lets_nob
     first = sessions.log_in("A", token(tmp_path, LOGIN_TOKEN))
     now_s = LIFETIME_S - 1
     second = sessions.log_in("B", token(tmp_path, LOGIN_TOKEN))
-    assert sessions.find(first).operator == "A"
+    assert sessions.find(first).name == "A"
     now_s += 1
-    assert (sessions.find(first), sessions.find(second).operator) == (None, "B")
+    assert (sessions.find(first), sessions.find(second).name) == (None, "B")
     (tmp_path / LOGIN_TOKEN).write_text("")
     assert (sessions.log_in("C", ""), sessions.find(second)) == (None, None)
     assert (tmp_path / LOGIN_TOKEN).stat().st_mode & 0o077 == 0
@@ -133,6 +137,21 @@ def test_health_is_open_and_metrics_need_their_own_token(held, tmp_path):
         }.items()
     )
     assert not any(word in text for word in ("Quixote", "MRN4711"))
+
+
+def test_a_failing_delivery_and_a_refusal_show_however_many_jobs_came_since(bench, tmp_path):
+    bench.restart(SEND + ANY_PORT)
+    bench.pacs.refusal = lambda dataset: PeerError("It is fussy.") if dataset.StudyInstanceUID == "1.2.1" else None
+    for number in (1, 2):
+        bench.receive(save_pet(tmp_path / str(number), StudyInstanceUID=f"1.2.{number}"))
+    assert bench.work() == ["done", "done"]
+    with bench.ledger.transaction() as db:
+        db.note(Event("refused", actor="STRANGER@127.0.0.1", detail="it is not an allowed sender"))
+    with visiting(bench) as client:
+        log_in(client, bench)
+        text = client.get("/?limit=1").text
+    in_order = ("Needs you", "Job 1", "It is fussy", "Send again", "STRANGER", "Finished", "Job 2", "Show more")
+    assert re.search(".*".join(in_order), text, re.DOTALL)
 
 
 def test_a_disk_that_is_down_to_its_reserve_is_unhealthy(bench):
