@@ -144,8 +144,11 @@ def _print_json(value: object) -> None:
 def _print_series(series: list["SeriesStatus"]) -> None:
     from sparsepet_clinical.cli.outcomes import print_table
 
-    rows = ((one.series_uid, one.modality, _count(one), " ".join(one.senders), one.reason) for one in series)
-    print_table(rows, "Series", "Modality", "Instances", "From", "Reason")
+    rows = (
+        (one.series_uid, one.modality, _count(one), " ".join(one.senders), " ".join(one.called), one.reason)
+        for one in series
+    )
+    print_table(rows, "Series", "Modality", "Instances", "From", "To", "Reason")
 
 
 def _job_row(job: "JobStatus") -> tuple[object, ...]:

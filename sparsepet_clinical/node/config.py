@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -167,10 +168,20 @@ def load_config(folder: Path) -> NodeConfig:
     require_node(folder)
     path = folder / CONFIG_NAME
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        values = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}.{_lookalike(text, str(error))}") from None
     try:
         return validate_settings(NodeConfig, values, str(path))
     except InputError as error:  # An address that was refused for holding a password must not reach the log.
         raise InputError(re.sub(r"(?i)(https?://)[^\s']*@", r"\1***@", str(error))) from None
+
+
+def _lookalike(text: str, error: str) -> str:
+    """Name the character at a syntax error if it only looks like a space or a quote, as pasted text's often do."""
+    if not (place := re.search(r"line (\d+), column (\d+)", error)):
+        return ""
+    letter = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if letter.isascii() else f" It has a {unicodedata.name(letter, 'special character').lower()} there."

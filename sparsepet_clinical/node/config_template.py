@@ -14,6 +14,13 @@ from sparsepet_clinical.node.folder import CONFIG_NAME
 from sparsepet_clinical.plugin.discovery import Installed
 from sparsepet_clinical.plugin.settings import describe_settings
 
+_TITLES = {
+    "retention": "How long things are kept.",
+    "limits": "What the node takes in.",
+    "tls": "Certificates, for listening and for sending.",
+    "page": "The status page.",
+    "stow": "STOW-RS as an input. It is off until it has a port and a password file.",
+}
 _EXAMPLES = """\
 # Without routes, every plugin takes what suits it. With them, only what a route gives it. For example:
 #   [[routes]]
@@ -57,7 +64,7 @@ def _lines(config: NodeConfig, installed: Installed) -> Iterator[str]:
     yield "# To change one of the following, remove the # before it. Relative paths start at the node's folder."
     tables = {name: type(value) for name, value in config if isinstance(value, BaseModel)} | {"stow": Stow}
     for name, kind in tables.items():
-        yield ""
+        yield f"\n# {_TITLES[name]}"
         yield from _defaults(kind, f"{name}.")
         yield from (f"{name}.{key} = {_toml(value)}" for key, value in (chosen.get(name) or {}).items())
     yield f"\n{_EXAMPLES}"

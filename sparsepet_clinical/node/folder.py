@@ -37,6 +37,11 @@ def attempt_folder(folder: Path, attempt: int) -> Path:
     return folder / JOBS_FOLDER / f"{PARTIAL_PREFIX}attempt-{attempt}"
 
 
+def worker_folder(folder: Path, pid: int) -> Path:
+    """For a worker's temporary files, which may hold patients' data and which a killed worker cannot remove."""
+    return folder / f"{PARTIAL_PREFIX}worker-{pid}"
+
+
 @contextmanager
 def sole_use(folder: Path, patience_s: float = 0.5) -> Iterator[None]:
     """Hold the folder's lock, which ends with the process. `patience_s` outlasts a look by `is_running`."""

@@ -51,7 +51,7 @@ def running_node(folder: Path, is_hurried: Callable[[], bool] = lambda: False) -
             reconcile(config, ledger, spool)
         except sqlite3.DatabaseError as error:
             raise unusable(folder, error) from None
-        workers = [stack.enter_context(closing(Worker(config))) for _ in range(config.workers)]
+        workers = [stack.enter_context(closing(Worker(config, folder))) for _ in range(config.workers)]
         runners = [Runner(config, installed, ledger, spool, worker) for worker in workers]
 
         intake = Intake(config, list(installed.plugins.values()), ledger, spool)

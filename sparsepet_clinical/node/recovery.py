@@ -27,7 +27,7 @@ def reconcile(config: NodeConfig, ledger: Ledger, spool: Spool) -> None:
     """Call it before anything else runs. If it is cut short, the next call finishes."""
     jobs = ledger.folder / JOBS_FOLDER
     jobs.mkdir(mode=0o700, exist_ok=True)
-    for unfinished in jobs.glob(f"{PARTIAL_PREFIX}*/"):
+    for unfinished in (path for parent in (jobs, ledger.folder) for path in parent.glob(f"{PARTIAL_PREFIX}*/")):
         shutil.rmtree(unfinished, ignore_errors=True)
     _reconcile_spool(ledger, spool)
     with ledger.transaction() as db:

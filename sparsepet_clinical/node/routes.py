@@ -1,6 +1,7 @@
 """Which plugin a series goes to, with which settings, and where its results go."""
 
 import sqlite3
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -117,7 +118,9 @@ def _headers_fit(db: Database, route: Route, series: int) -> bool:
         elements, _ = require_elements(spooled_path(db.folder, db.execute(query, (series,)).fetchone()[0]))
     except InputError:
         return False
-    return all(
-        fnmatchcase(elements.text(keyword).casefold(), pattern.strip().casefold())
-        for keyword, pattern in route.headers.items()
-    )
+    return all(fnmatchcase(_plain(elements.text(key)), _plain(pattern)) for key, pattern in route.headers.items())
+
+
+def _plain(text: str) -> str:
+    """Without the differences that nobody sees: case, kinds of space, and how accents are composed."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

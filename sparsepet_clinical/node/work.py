@@ -4,6 +4,7 @@ import errno
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
 
+from sparsepet_clinical.node.folder import worker_folder
 from sparsepet_clinical.node.logs import silence_output
 from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.pipeline.failure import explain
@@ -41,12 +43,12 @@ def failure_of(error: BaseException) -> Failure:
     return Failure(explain(error))
 
 
-def serve_jobs(node: Connection) -> None:
+def serve_jobs(node: Connection, node_folder: Path) -> None:
     """Say None when ready, and answer each job with None or a `Failure`."""
     _prepare()
     node.send(None)
     while True:
-        node.send(_work(*node.recv()))
+        node.send(_work(worker_folder(node_folder, os.getpid()), *node.recv()))
 
 
 def _prepare() -> None:
@@ -64,10 +66,12 @@ def _prepare() -> None:
             resolve_name(target)
 
 
-def _work(job: Job, out: Path, progress: ProgressFile) -> Failure | None:
+def _work(temporary: Path, job: Job, out: Path, progress: ProgressFile) -> Failure | None:
     try:
         from sparsepet_clinical.pipeline.run import run_job  # The node itself imports this module, and stays light.
 
+        temporary.mkdir(exist_ok=True)
+        os.environ["TMPDIR"] = tempfile.tempdir = str(temporary)
         run_job(job, out, progress)
     except Exception as error:
         return failure_of(error)

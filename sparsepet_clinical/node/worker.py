@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import psutil
 
 from sparsepet_clinical.network.settings import MB
 from sparsepet_clinical.node.config import NodeConfig
+from sparsepet_clinical.node.folder import worker_folder
 from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.node.work import Failure, serve_jobs
 from sparsepet_clinical.pipeline.job import Job
@@ -24,8 +26,8 @@ _SHARE_OF_MEMORY = 0.8
 class Worker:
     """Its limits run on the monotonic clock and on resident memory, which counts the processes that a job starts."""
 
-    def __init__(self, config: NodeConfig) -> None:
-        self._limit_s = config.job_limit_s
+    def __init__(self, config: NodeConfig, node_folder: Path) -> None:
+        self._node_folder, self._limit_s = node_folder, config.job_limit_s
         self._limit_mb = config.job_memory_mb or _SHARE_OF_MEMORY * psutil.virtual_memory().total / MB / config.workers
         self._is_ready = False
         self._start()
@@ -46,7 +48,7 @@ class Worker:
             self._process.join(5)
             cause = ", perhaps for lack of memory" * (self._process.exitcode == -signal.SIGKILL)
             failure = Failure(f"Its worker died with code {self._process.exitcode}{cause}.", is_crash=True)
-        self._kill()
+        self.close()
         return failure
 
     def keep_warm(self) -> None:
@@ -55,27 +57,25 @@ class Worker:
             self._replace()
 
     def close(self) -> None:
-        self._kill()
-
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve_jobs, args=(theirs,), name="worker")
-        with theirs:
-            self._process.start()
-
-    def _replace(self) -> None:
-        self._kill()
-        self._is_ready = False
-        self._start()
-
-    def _kill(self) -> None:
         if self._process.pid and not self._connection.closed:
             with suppress(ProcessLookupError, PermissionError):  # It may not lead its group yet, or any longer.
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
             self._process.join()
             self._connection.close()
+            shutil.rmtree(worker_folder(self._node_folder, self._process.pid), ignore_errors=True)
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=serve_jobs, args=(theirs, self._node_folder), name="worker")
+        with theirs:
+            self._process.start()
+
+    def _replace(self) -> None:
+        self.close()
+        self._is_ready = False
+        self._start()
 
     def _await_answer(self, limit_s: float, is_wanted: Callable[[], bool]) -> Failure | None:
         deadline = time.monotonic() + limit_s

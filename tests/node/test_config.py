@@ -70,6 +70,8 @@ def test_a_pacs_to_fetch_from_may_send():
         ('send_to = ["PACS@host"]', "send_to.0 = 'PACS@host': not AE@HOST:PORT"),
         ('allow = "A@h"', "allow = 'A@h': Input should be a list"),
         ("port = ", "line 1"),
+        ("port = 1\nae_title =\u00a0'A'", "(at line 2, column 11). It has a no-break space there"),
+        ("ae_title = \u201cA\u201d", "It has a left double quotation mark there"),
         ("[plugins.tyo]", "plugins.tyo is not an installed plugin"),
         ("[plugins.toy]\ngain = 'much'", "plugins.toy: gain = 'much'"),
         ("[plugins.toy]\ntable = 'absent'", "toy needs absent"),
@@ -91,6 +93,6 @@ def test_a_pacs_to_fetch_from_may_send():
     ],
 )
 def test_a_mistake_is_named_by_its_key(tmp_path, text, cause):
-    (tmp_path / "node.toml").write_text(text + "\n")
+    (tmp_path / "node.toml").write_text(text + "\n", encoding="utf-8")
     with pytest.raises(InputError, match=re.escape(cause)):
         load_routes(load_config(tmp_path), discover())

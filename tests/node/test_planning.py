@@ -21,7 +21,7 @@ ROUTES = f"""{SEND}
     [[routes]]
     plugin = "toy"
     sender = "A@localhost"
-    headers = {{ StationName = "petmr*" }}
+    headers = {{ StationName = "petmr\u00a0*" }}
 """
 
 
@@ -70,7 +70,7 @@ def test_a_result_is_not_replaced_by_one_made_from_less(bench, tmp_path):
 
 def test_routes_give_settings_and_destinations_and_leave_out_what_fits_none(bench, tmp_path):
     bench.restart(ROUTES)
-    pet = save_pet(tmp_path / "pet", StationName="PETMR1")
+    pet = save_pet(tmp_path / "pet", StationName="PETMR 1")
     bench.receive(save_pet(tmp_path / "elsewhere", StationName="CT"))
     bench.receive(pet, sender="A@192.0.2.1")
     assert bench.work() == []

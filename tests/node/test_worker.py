@@ -29,11 +29,13 @@ def test_a_hang_or_a_hog_costs_only_its_job_and_a_sound_worker_stays_warm(tmp_pa
         failure = worker.run(job, tmp_path / "out", ProgressFile(tmp_path, 1), lambda: True)
         return failure.reason if failure else read_record(tmp_path / "out" / job.name).details["pid"]
 
-    with closing(Worker(NodeConfig(job_limit_s=500, job_memory_mb=550))) as worker:
+    with closing(Worker(NodeConfig(job_limit_s=500, job_memory_mb=550), tmp_path)) as worker:
         assert "longer than job_limit_s, 500 s" in run(latch=latch)
         with pytest.raises(ProcessLookupError):
             os.kill(int(latch.read_text()), 0)
         first = run(gain=1.1)
         assert "ValueError" in run(fault="raise")
         assert run(gain=1.2) == first != os.getpid()
+        [temporary] = tmp_path.glob(".partial-worker-*")
         assert "more memory than job_memory_mb, 550 MB" in run(fault="hog")
+        assert not temporary.exists()
