@@ -62,9 +62,9 @@ def _unlisted_ring(scanner: api.Scanner, rng: np.random.Generator) -> _TrueAndSt
 
 
 def _unlisted_strips(scanner: api.Scanner, rng: np.random.Generator) -> _TrueAndStated:
-    """Two rings deep, where the sinogram sums three, so that most are never seen to be silent."""
+    """One ring deep, where the sinogram sums two or three, so that no bin is silent."""
     stated = _any_of(("full", "block-gaps:8:4"), scanner, rng)
-    return _less_blocks(stated, (2, 12), int(rng.integers(2, 6)), rng), stated
+    return _less_blocks(stated, (1, 12), int(rng.integers(2, 6)), rng), stated
 
 
 WRONG_LAYOUTS: tuple[tuple[str, bool, Callable[[api.Scanner, np.random.Generator], _TrueAndStated]], ...] = (

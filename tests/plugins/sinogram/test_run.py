@@ -39,7 +39,7 @@ def test_a_sparse_scan_is_restored_and_keeps_its_fallback(demo_result):
         demo_result.details.items() >= {"layout": "chessboard:1x1", "layout_from": "data", "network_ran": True}.items()
     )
     assert demo_result.model.manifest.trained_on_simulation
-    assert gate(demo_result, ()).reasons == ()
+    assert gate(demo_result, (), {}).reasons == ()
     assert {metric.name for metric in demo_result.metrics} == set(PLUGIN.metric_names) - {"silent_crystals"}
 
 
