@@ -43,7 +43,7 @@ class Cases:
 
     def _phantom(self, index: int, rng: np.random.Generator) -> tuple[str, api.Phantom]:
         choices = self.anatomies if self.anatomies and index % 3 == 2 else PROCEDURAL
-        anatomy = choices[rng.integers(len(choices))]
+        anatomy = choices[int(rng.integers(len(choices)))]
         return anatomy.name, anatomy.phantom(api.fine_grid(GEOMETRY), rng, reshape=True)
 
     def _model(self, index: int, rng: np.random.Generator) -> Iterator[Trial]:

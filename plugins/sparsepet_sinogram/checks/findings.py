@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
@@ -41,6 +42,7 @@ class Findings:
         self.warnings: list[str] = []
 
         scanner = scan.geometry.scanner
+        self._dead: NDArray[np.bool_] | None
         if not stated:
             self._dead = api.enclosing_layout(layout.present, scanner).present & scanner.real_crystals & ~layout.present
             return
