@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +75,16 @@ class LowDoseModel:
             [self.images(name) * masks for name in names],
             [self.kernels[name] for name in names],
         )
+
+
+def warm_model(folder: Path) -> LowDoseModel:
+    """The model that the last job unpacked, if its files are still the same."""
+    return _model_with(folder.resolve(), open_model(folder)[0].sha256)
+
+
+@lru_cache(2)
+def _model_with(folder: Path, sha256: str) -> LowDoseModel:
+    return LowDoseModel(folder)
 
 
 def layer_inputs(n_layers: int) -> list[str]:

@@ -7,7 +7,7 @@ from sparsepet_clinical.api import Volume
 from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result, SeriesHeader
 from sparsepet_lowdose.figures import pet_over_mr
 from sparsepet_lowdose.metrics import assess
-from sparsepet_lowdose.model import LowDoseModel
+from sparsepet_lowdose.model import warm_model
 from sparsepet_lowdose.properties import tracer_key
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default, predict_paper
 from sparsepet_lowdose.settings import RunSettings
@@ -15,7 +15,7 @@ from sparsepet_lowdose.study import MR_CHANNELS, Study
 
 
 def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
-    model = LowDoseModel(settings.model_folder)
+    model = warm_model(settings.model_folder)
     pet = inputs["pet"].header
     warnings = _check_tracer(pet, model.properties.tracer)
     volumes = {role: given.data for role, given in inputs.items() if isinstance(given.data, Volume)}

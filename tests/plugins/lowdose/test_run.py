@@ -24,12 +24,15 @@ def test_a_study_goes_from_dicom_to_dicom(study, output, tmp_path):
     [outcome] = api.process(write_study(tmp_path / "in", pet=study.low, **study.mr), tmp_path / "out")
     header = delivered(outcome, tmp_path)
     image = api.read_volume(header)
-    assert outcome.record.verdict == "pass"
+    # This subject moves about 10 mm before diffusion, which is worth a warning.
+    assert [reason for reason in outcome.record.reasons if "_motion" not in reason] == []
     assert outcome.record.details["inputs_used"] == "PET + T1 + FA + MD"
     assert outcome.record.model.trained_on_simulation
     assert header.learned
     assert image.units is api.Units.BQ_PER_ML
-    assert api.suv_scale(header).factor
+    metrics = {metric.name: metric for metric in outcome.record.metrics}
+    assert metrics["suv_max_1_after"].value == pytest.approx(api.read_suv(header).values.max(), rel=0.1)
+    assert metrics["t1_motion"].limits.warn_above == 10
     assert not [error for error in dciodvfy_errors(header.files[40]) if SYNTHETIC_DATA not in error]
     np.testing.assert_allclose(image.affine, study.low.affine, atol=1e-3)
     assert api.nmse(image.values, output.values, output.values > 0) < 1e-4
