@@ -85,7 +85,7 @@ class Hospital:
     def __init__(self, scratch, folder, pacs):
         self.scratch, self.folder, self.pacs = scratch, folder, pacs
         self.plan = dict
-        self.n_kills = 0
+        self.n_kills, self._heard = 0, None
         self.unsent, self.acknowledged = [], []
         self.n_results = {}
         """For each study, how many results the PACS is to have in the end."""
@@ -120,8 +120,9 @@ class Hospital:
                 self.check_nothing_is_lost()
             if not self.node.pid:
                 self.node.start("serve", self.folder, **self.plan())
-            if not is_listening(PORT):
+            if self._heard != self.node.pid and not is_listening(PORT):
                 return None
+            self._heard = self.node.pid
             if self.unsent:
                 self.try_to_send(self.unsent)
             return not self.unsent and find()
@@ -149,11 +150,10 @@ class Hospital:
 
     def operate(self, action, job, *options):
         """An operator's command, under the same plan as the node, repeated for as long as it still applies."""
-        with closing(Launcher(self.scratch / "log")) as terminal:
-            while action in read_jobs(self.folder, job.id)[0].can:
-                terminal.start("jobs", action, self.folder, job.id, *options, **self.plan())
-                code = terminal.ended(60)
-                assert code in (0, -signal.SIGKILL), self.log()[-6000:]
+        self.node.kill()
+        while action in read_jobs(self.folder, job.id)[0].can:
+            self.node.start("jobs", action, self.folder, job.id, *options, **self.plan())
+            assert self.node.ended(60) in (0, -signal.SIGKILL), self.log()[-6000:]
 
     def check_nothing_is_lost(self):
         """Each acknowledged object is in the spool with its content, and in the ledger."""

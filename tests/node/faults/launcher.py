@@ -4,7 +4,9 @@ For each JSON line on stdin it prints the fork's process ID and then its exit co
 """
 
 import ctypes
+import gc
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -13,10 +15,13 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
-_SHORTEST_S, _LONGEST_S = 0.0003, 3.0
-_MOST_COMMITS = 24
+_SHORTEST_S, _LONGEST_S = 0.0003, 1.0
+_MOST_COMMITS = 20
+_PRELOADED = ("sparsepet_clinical.node.node", "sparsepet_clinical.pipeline.run", "tests.node.faults.noisy_plugin")
 
 
 def kill_in(seconds):
@@ -69,8 +74,26 @@ def at_each_change(commit, visited):
     return killing
 
 
+def fork_workers():
+    """The one change to the node: its worker is forked with its imports done, where it would be spawned."""
+    from sparsepet_clinical.node import work, worker
+
+    def serve_jobs(*arguments):
+        for descriptor in list(Path("/proc/self/fd").iterdir()):
+            with suppress(OSError):
+                if descriptor.readlink().name == "node.lock":  # A spawned worker never has it.
+                    os.close(int(descriptor.name))
+        work.serve_jobs(*arguments)
+
+    worker.serve_jobs = serve_jobs
+    worker.multiprocessing = SimpleNamespace(get_context=lambda _: multiprocessing.get_context("fork"))
+
+
 def main():
-    import sparsepet_clinical.node.node  # noqa: F401
+    for module in _PRELOADED:
+        import_module(module)
+    fork_workers()
+    gc.freeze()
     from sparsepet_clinical.cli.main import app
     from sparsepet_clinical.node.ledger import Ledger
 
@@ -78,13 +101,8 @@ def main():
         order = json.loads(line)
         if pid := os.fork():
             print(pid, flush=True)
-            ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-            # A worker leaves this group before its first job. This spares only the imports of one that has had none.
-            with suppress(ProcessLookupError):
-                os.killpg(pid, signal.SIGKILL)
-            print(os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]), flush=True)
+            print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
             continue
-        os.setpgid(0, 0)
         os.dup2(2, 1)
         if "seed" in order:
             Ledger.commit = at_random(Ledger.commit, order["seed"])
