@@ -1,9 +1,9 @@
 """`serve`: run the node."""
 
 import os
+import select
 import signal
 from pathlib import Path
-from queue import SimpleQueue
 
 from sparsepet_clinical.cli.options import NodeArgument
 
@@ -22,11 +22,21 @@ def serve(folder: NodeArgument) -> None:
     os.chdir(folder)
     os.umask(0o077)
     log = start_logging(config.log_format)
-    # A signal handler may interrupt a thread that holds a lock, and only SimpleQueue is safe against that.
-    signals: SimpleQueue[int] = SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, frame: signals.put(received))
-    with running_node(Path.cwd(), is_hurried=lambda: not signals.empty()):
-        name = signal.Signals(signals.get()).name
+    signals = _caught_signals()
+    with running_node(Path.cwd(), is_hurried=lambda: bool(select.select([signals], [], [], 0)[0])):
+        name = signal.Signals(os.read(signals, 1)[0]).name
         log.info("Stopping on %s. Running jobs have %g s to finish; send it again to stop now.", name, config.drain_s)
     log.info("Stopped")
+
+
+def _caught_signals() -> int:
+    """A pipe that gives the number of each SIGINT and SIGTERM.
+
+    Any thread may catch a signal, and a Python handler would then wait for the sleeping main thread to wake.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, frame: None)
+    return reader

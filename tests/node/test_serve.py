@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 from pydicom import dcmread
 
@@ -118,7 +119,8 @@ def test_sigterm_lets_the_running_job_finish_and_deliver_and_starts_no_other(tmp
         node.send(save_pet(tmp_path / "first"))
         worker = worker_at(latch)
         node.send(save_pet(tmp_path / "second"))
-        for pid in (node.process.pid, worker):  # As a service manager does.
+        thread = psutil.Process(node.process.pid).threads()[1].id  # Linux may give a signal to any thread.
+        for pid in (thread, worker):  # A service manager signals the worker too.
             os.kill(pid, signal.SIGTERM)
         eventually(lambda: not is_listening(node.port))
         latch.unlink()

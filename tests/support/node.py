@@ -79,3 +79,4 @@ def serving(tmp_path, more_toml=""):
                     node.process.wait(30)
                 finally:
                     node.process.kill()
+                    node.process.wait()
