@@ -13,7 +13,7 @@ from itertools import count, islice
 from pathlib import Path
 
 from pydicom import Dataset, dcmread
-from pydicom.uid import ExplicitVRLittleEndian, RawDataStorage
+from pydicom.uid import UID, ExplicitVRLittleEndian, RawDataStorage
 
 from sparsepet_clinical.dicom.instance import read_instance
 from sparsepet_clinical.network.encoding import encode, file_header
@@ -96,6 +96,6 @@ def _raw_head(root: str, index: int, n_bytes: int) -> Iterator[bytes]:
 
 def _with_placeholders(dataset: Dataset, index: int) -> bytes:
     dataset.StudyInstanceUID, dataset.SeriesInstanceUID = f"{_PLACEHOLDER}.1", f"{_PLACEHOLDER}.2"
-    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = f"{_PLACEHOLDER}.3.{index}"
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = UID(f"{_PLACEHOLDER}.3.{index}")
     dataset.save_as(buffer := io.BytesIO())
     return buffer.getvalue()

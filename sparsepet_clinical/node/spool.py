@@ -73,7 +73,7 @@ def is_intact(path: Path) -> bool:
     """Whether a spooled file is there, and its data set has the digest that names it."""
     try:
         with open_data_set(path) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == path.stem  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest() == path.stem
     except OSError:
         return False
 
