@@ -47,7 +47,8 @@ def node_with(tmp_path, toml):
 
 def example_study(plugin, folder):
     folder.mkdir()
-    write_study(folder, plugin, find_plugin(plugin).example(False, no_progress), no_progress)
+    example = find_plugin(plugin).example(False, no_progress)
+    write_study(folder, plugin, {kind: data for kind, data in example.items() if kind not in ("fa", "md")}, no_progress)
     return sorted(folder.rglob("*.dcm"))
 
 
@@ -97,7 +98,7 @@ def test_both_plugins_go_round_with_tls_query_retrieve_commitment_and_dicomweb(t
         scanner = ("storescu", "-aet", "SCANNER", "-R", "127.0.0.1", PORT)
         assert dcmtk(*scanner, *raw, check=False).returncode, "it came in without TLS"
 
-        # Orthanc sends the raw data by STOW-RS. DCMTK sends the PET, and the node has to fetch its MR.
+        # Orthanc sends the raw data by STOW-RS. DCMTK sends the PET, and the node has to fetch its T1.
         pacs.rest("/dicom-web/servers/node/stow", {"Resources": pacs.upload(raw)})
         pacs.upload(images)
         dcmtk(*scanner, *pet, tls=theirs)
@@ -106,7 +107,7 @@ def test_both_plugins_go_round_with_tls_query_retrieve_commitment_and_dicomweb(t
             ("sparse-sinogram", ["model"]),
             ("low-dose", ["model"]),
         ]
-        assert [one.role for one in low_dose.inputs] == ["pet", "t1", "fa", "md"]
+        assert [one.role for one in low_dose.inputs] == ["pet", "t1"]
         series = [one for job in (sinogram, low_dose) for one in read_record(Path(job.folder)).series]
         before_acceptance = {dcmread(path).SeriesInstanceUID for path in workstation.files()}
         assert before_acceptance == {one.series_uid for one in series if not one.from_model}

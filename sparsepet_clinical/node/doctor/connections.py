@@ -92,8 +92,8 @@ def _validity(key: str, certificates: list[x509.Certificate], *, is_chain: bool)
     if is_chain and (start := max(one.not_valid_before_utc for one in certificates)) > now:
         return Finding("fail", key, f"It is not valid before {start:%Y-%m-%d %H:%M} UTC. Check this machine's clock.")
     if (end := min(ends)) < now:
-        level = "fail" if is_chain or max(ends) < now else "warn"
-        return Finding(level, key, f"A certificate in it expired on {end:%Y-%m-%d}. Renew it.")
+        text = f"A certificate in it expired on {end:%Y-%m-%d}. Renew it."
+        return Finding("fail" if is_chain or max(ends) < now else "warn", key, text)
     if end < now + _RENEW_WITHIN:
         return Finding("warn", key, f"It expires on {end:%Y-%m-%d}. Renew it.")
     return Finding("ok", key, f"It is valid until {end:%Y-%m-%d}.")
