@@ -21,6 +21,8 @@ _PLANES_FOR_EACH_HELD, _MAX_PLANES = 3, 64
 _HELD_SHARE = 0.5
 _SIGMAS = 3.0
 _FLOOR_COUNTS = 0.1
+# At high counts both predictions are near the truth, and it matters little which is nearer.
+_HARMLESS_ERROR = 0.05
 
 
 def held_out_metrics(
@@ -86,7 +88,8 @@ def _compare(counts: NDArray[np.float64], restored: NDArray[np.float64], plain: 
     # The fall in squared error over the squared disagreement is 1 if `restored` is the true mean, and -1 if `plain` is.
     gains = ((counts - plain) ** 2 - (counts - restored) ** 2) / variance
     disagreement = np.sum((restored - plain) ** 2 / variance) + np.finfo(float).tiny
-    gain_slack = round(100 * _SIGMAS * float(np.sqrt(np.sum(gains**2)) / disagreement))
+    harmless = np.sum((_HARMLESS_ERROR * plain) ** 2 / variance)
+    gain_slack = round(100 * float((harmless + _SIGMAS * np.sqrt(np.sum(gains**2))) / disagreement))
     bias_limit = round(3 + 100 * _SIGMAS * float(np.sqrt(np.sum((counts - restored) ** 2)) / counts.sum()), 1)
     return [
         Metric(

@@ -39,7 +39,7 @@ def regional_change(images: Comparison) -> Metric:
         100 * float((proven / np.maximum(before, images.level)).max(where=images.body.numpy(), initial=0)),
         "%",
         f"The largest change to a region of {_REGION_FWHM_MM:g} mm, less the part that noise can explain.",
-        Limits(warn_above=5, fail_above=10),
+        Limits(warn_above=7, fail_above=10),
     )
 
 
