@@ -13,7 +13,8 @@ _REGIONS = tuple(product(("lower", "upper"), ("front", "middle", "back"), ("righ
 
 
 def bias_metrics(change: Change, brain: Brain) -> tuple[Metric, ...]:
-    voxels, region = np.argwhere(brain.mask), 0
+    voxels = np.argwhere(brain.mask)
+    region = np.zeros(len(voxels), np.intp)
     for places, n_parts in zip(voxels.T, (2, 3, 2), strict=True):
         region = region * n_parts + np.searchsorted(np.quantile(places, np.arange(1, n_parts) / n_parts), places)
     added, before = (

@@ -116,6 +116,23 @@ def test_blank_mr_fails_and_guides_nothing(assessed, study, aligned):
     assert not wrong.usable
 
 
+def test_another_heads_t1_fails_and_guides_nothing(test_data, assessed, aligned):
+    labels = api.read_nifti(test_data / "anatomy/heads/head_13.nii.gz")
+    t1, *_ = api.mr_images(api.cropped(labels, labels.values > 0), np.random.default_rng(0))
+    wrong = replace(aligned, anatomy=align_mr({"t1": t1}, aligned.brain))
+    found = objections(assessed(aligned=wrong))
+    assert found["t1_agreement"] == found["t1_cortex_agreement"] == "fail"
+    assert not wrong.usable
+
+
+@pytest.mark.parametrize(("channel", "verdict"), [("fa", "warn"), ("md", "fail")])
+def test_diffusion_that_shows_no_gyri_guides_nothing(assessed, aligned, channel, verdict):
+    found = aligned.anatomy[channel]
+    alike = replace(aligned, anatomy={channel: replace(found, fit=replace(found.fit, cortex_agreement=0.12))})
+    assert objections(assessed(aligned=alike)) == {f"{channel}_cortex_agreement": verdict}
+    assert not alike.usable
+
+
 def test_uptake_unlike_any_brains_raises_the_coding_residual(assessed, aligned, model):
     pet = aligned.brain.pet
     patches = blur(np.random.default_rng(0).standard_normal(pet.values.shape), 8)

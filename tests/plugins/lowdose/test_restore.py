@@ -7,9 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
+from sparsepet_clinical.qa.verdict import judge
 from sparsepet_lowdose.anatomy import align_mr
 from sparsepet_lowdose.brain import find_brain
 from sparsepet_lowdose.lesions import parenchyma, place_spheres
+from sparsepet_lowdose.metrics import assess
 from sparsepet_lowdose.paired import Pair
 from sparsepet_lowdose.restore import align, on_pet_grid, predict_default
 from sparsepet_lowdose.study import Study
@@ -76,7 +78,11 @@ def test_scale_pose_voxel_size_and_another_session_change_little(study, output, 
     low = api.resample(api.moved(study.low, pose), api.moved(grid, movement(np.zeros(3), pose[:3, 3])), "cubic")
     elsewhere = movement((6, 0, -4), (-30, 20, 100))
     mr = {name: api.moved(replace(image, values=image.values * 37), elsewhere) for name, image in study.mr.items()}
-    result = restored(align(Study(replace(low, values=low.values * 1e-4), mr), model), model)
+    aligned = align(Study(replace(low, values=low.values * 1e-4), mr), model)
+    prediction = predict_default(aligned, model)
+    result = on_pet_grid(prediction, aligned)
+    metrics = assess(aligned, prediction, result, model.properties).metrics
+    assert [metric.name for metric in metrics if judge(metric)[0] != "pass"] == []
     back = api.resample(api.moved(result, np.linalg.inv(pose)), output, "cubic").values * 1e4
     assert api.nmse(back, output.values, brain) < 0.1 * api.nmse(study.low.values, output.values, brain)
 
