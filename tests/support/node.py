@@ -18,10 +18,11 @@ COMMAND = str(Path(sys.executable).with_name("sparsepet-clinical"))
 
 def eventually(find, timeout_s=60, context=lambda: ""):
     """The first true value of `find()`. Another process gives no event to wait on."""
-    deadline = time.monotonic() + timeout_s
+    start = time.monotonic()
     while not (found := find()):
-        assert time.monotonic() < deadline, f"Timed out. {context()}"
-        time.sleep(0.03)
+        waited_s = time.monotonic() - start
+        assert waited_s < timeout_s, f"Timed out. {context()}"
+        time.sleep(min(0.03 + waited_s / 30, 0.5))  # Looking takes CPU from what is awaited.
     return found
 
 
