@@ -52,6 +52,14 @@ def suv_scale(header: SeriesHeader) -> SuvScale:
         return SuvScale(None, str(error).rstrip("."))
 
 
+def written_scale(header: SeriesHeader) -> tuple[float, float | None]:
+    """For values that we wrote as this series: the decay correction that reading adds, and their factor to SUVbw."""
+    frames = open_series(header, pixels=False).frames
+    scale = pet_scale(frames)
+    decay = float(scale.slopes[0]) / (frames[0].number("RescaleSlope") or 1)
+    return decay, scale.suv.factor and decay * scale.suv.factor
+
+
 def _read_pet(header: SeriesHeader) -> tuple[Volume, PetScale]:
     series = open_series(header, pixels=True)
     scale = pet_scale(series.frames)

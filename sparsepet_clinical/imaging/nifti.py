@@ -4,6 +4,7 @@ import gzip
 import os
 import tempfile
 import zlib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,39 @@ from sparsepet_clinical.imaging.itk import affine_of, from_itk, to_itk
 from sparsepet_clinical.imaging.volume import Units, Volume
 
 _DESCRIPTION = "ITK_FileNotes"
+_FIRST_TEMPLATE_CODE = 3
+"""NIfTI's codes from here on are Talairach, MNI and other templates."""
+_FORMS_APART_MM = 1.0
+
+
+def is_nifti(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def read_nifti(path: Path, units: Units | None = None) -> Volume:
     """One 3D image. Without `units`, those that `write_nifti` recorded, or else arbitrary."""
-    image = _read(Path(path))
+    return _volume(_read(Path(path)), path, units)
+
+
+def read_nifti_in_patient(path: Path) -> Volume:
+    """`read_nifti`, for an image that is to be laid on a scan. Its header must give it one place in a patient."""
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    image = _read(path)
+    volume = _volume(image, path, None)
+    qform_code, sform_code = (int(image.GetMetaData(key)) for key in ("qform_code", "sform_code"))
+    if not qform_code and not sform_code:
+        raise InputError(f"{path} has no qform or sform, so left and right are unknown. Save it with the PET's.")
+    if (sform_code or qform_code) >= _FIRST_TEMPLATE_CODE:
+        raise InputError(f"{path} is in a template's space, such as MNI. Warp it to the PET first.")
+    if sform_code:  # Where the two differ ITK may take the qform, and nibabel takes the sform.
+        sform = np.array([image.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float) * [[-1], [-1], [1]]
+        corners = np.array(list(product(*((0, size) for size in image.GetSize()), [1])))
+        if np.abs(corners @ (sform - volume.affine[:3]).T).max() > _FORMS_APART_MM:
+            raise InputError(f"{path} has an sform and a qform that disagree. Resample it to the PET's grid.")
+    return volume
+
+
+def _volume(image: sitk.Image, path: Path, units: Units | None) -> Volume:
     if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
         raise InputError(f"{path} is not one 3D image of numbers: its size is {image.GetSize()}.")
     noted = image.GetMetaData(_DESCRIPTION) if image.HasMetaDataKey(_DESCRIPTION) else ""

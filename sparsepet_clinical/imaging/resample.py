@@ -59,8 +59,7 @@ def resample(
         values = ndimage.affine_transform(
             volume.values, matrix[np.ix_(reverse, reverse)], output_shape=onto.values.shape, mode="mirror"
         )
-        inside = resample(replace(volume, values=np.ones_like(volume.values)), onto, "nearest").values > 0
-        return Volume(np.where(inside, values, np.float32(fill)), onto.affine, volume.units)
+        return Volume(np.where(covered(volume, onto), values, np.float32(fill)), onto.affine, volume.units)
     image = sitk.Resample(
         sitk.GetImageFromArray(volume.values),
         onto.values.shape[::-1],
@@ -79,6 +78,11 @@ def share_grid(one: Volume, other: Volume) -> bool:
 def on_grid(volume: Volume, onto: Volume, interpolation: Literal["nearest", "linear"] = "linear") -> Volume:
     """`resample`, at no cost where the grids are the same."""
     return volume if share_grid(volume, onto) else resample(volume, onto, interpolation)
+
+
+def covered(volume: Volume, onto: Volume) -> NDArray[np.bool_]:
+    """Which of `onto`'s voxels have their centres within `volume`."""
+    return on_grid(replace(volume, values=np.ones_like(volume.values)), onto, "nearest").values > 0
 
 
 def averaged(volume: Volume, onto: Volume, n_samples: int = 2) -> Volume:

@@ -1,6 +1,6 @@
 """What a batch is to run, found among its inputs or listed in its manifest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.imaging.nifti import is_nifti
 from sparsepet_clinical.pipeline.failure import explain
 from sparsepet_clinical.pipeline.gather import gather, series_label, with_damaged_files
 from sparsepet_clinical.pipeline.job import Yardsticks
@@ -45,17 +46,21 @@ class Finder:
     kinds: Overrides | None
     out: Path
     scratch: Path
+    _found: dict[tuple[Path, ...], Found] = field(default_factory=dict, init=False)
+    _references: dict[Path, list[Reference]] = field(default_factory=dict, init=False)
 
     def among(self, paths: Sequence[Path], reference: Path | None) -> list[Case]:
         """A case for each series that a plugin takes, and for each file that cannot be read."""
-        references = find_references(reference, self.scratch, self.kinds) if reference else []
+        references = self._references_under(reference)
         found, matches = self._matches(paths, references)
         primaries = {one.primary for _, one in matches}
         if references and len(primaries) > 1 and any(map(is_anonymous, (*references, *primaries))):
             raise InputError(f"Nothing says which of the {len(primaries)} scans the reference is of. Use --manifest.")
         unread = [Case(found.origin(each.path), error=each.reason) for each in found.unreadable]
+        studies = {primary.study_uid for primary in primaries}
         return unread + [
-            _case(Case(series_label(found, one.primary), plugin=plugin), one, references, {}) for plugin, one in matches
+            _case(Case(series_label(found, one.primary), plugin=plugin), one, references, {}, studies)
+            for plugin, one in matches
         ]
 
     def listed(self, row: Row) -> list[Case]:
@@ -63,33 +68,44 @@ class Finder:
         case = Case(str(row.pet or f"line {row.line}"), row.labels)
         try:
             return list(self._of_row(row, case))
-        except (InputError, OSError) as error:
+        except Exception as error:  # Whatever a row's files or a plugin's roles raise, the other rows go on.
             return [replace(case, error=explain(error))]
 
     def _of_row(self, row: Row, case: Case) -> Iterator[Case]:
         if row.pet is None:
             raise InputError("The manifest gives no PET.")
         for name, mask in row.regions.items():
-            if not mask.is_file():
-                raise InputError(f"The mask of the region {name} must be a NIfTI file, and {mask} is no file.")
-        references = find_references(row.reference, self.scratch, self.kinds) if row.reference else []
+            if not is_nifti(mask):
+                raise InputError(f"The mask of the region {name}, {mask}, is missing or is no .nii or .nii.gz file.")
+        references = self._references_under(row.reference)
         found, matches = self._matches([row.pet], references)
         if (n_scans := len({one.primary for _, one in matches})) > 1:
             raise InputError(f"The PET's path holds {n_scans} scans, and a case has one. Name its own folder.")
-        listed = {path: self._mr(column, path) for column, path in row.mr}
-        every = list({h.series_uid: h for column, path in row.mr for h in listed[path]}.values())
+        listed = [(path, self._mr(column, path)) for column, path in row.mr]
+        every = list({(h.patient, h.series_uid): h for _, series in listed for h in series}.values())
         for plugin, one in matches:
             paired = match_by_hand(plugin, one, every) if every else one
             used = {header.series_uid for header in paired.inputs.values()}
-            for path, series in listed.items():
+            for path, series in listed:
                 if not any(header.series_uid in used for header in series):
                     why = " ".join(paired.warnings) or "`inspect` says why, and --kind says what a series is."
                     raise InputError(f"{plugin.name} takes no series of {path}. {why}")
             yield _case(replace(case, plugin=plugin), paired, references, row.regions)
         yield from (replace(case, source=found.origin(each.path), error=each.reason) for each in found.unreadable)
 
+    def _gather(self, *paths: Path) -> Found:
+        """A folder or zip is read once, however many cells name it."""
+        if paths not in self._found:
+            self._found[paths] = with_damaged_files(gather(paths, self.scratch, overrides=self.kinds))
+        return self._found[paths]
+
+    def _references_under(self, path: Path | None) -> list[Reference]:
+        if path and path not in self._references:
+            self._references[path] = find_references(path, self._gather)
+        return self._references[path] if path else []
+
     def _mr(self, column: str, path: Path) -> list[SeriesHeader]:
-        found = with_damaged_files(gather([path], self.scratch, overrides=self.kinds))
+        found = self._gather(path)
         if found.unreadable:
             raise InputError(found.unreadable[0].reason)
         return [h for h in found.series if h.modality == "MR" and (column == "mr" or h.kind is SeriesKind(column))]
@@ -98,7 +114,7 @@ class Finder:
         self, paths: Sequence[Path], references: Sequence[Reference]
     ) -> tuple[Found, list[tuple[Plugin, Match]]]:
         """A rerun must not take the first run's series for new studies, nor any run make a result of a held one."""
-        found = with_damaged_files(gather(paths, self.scratch, overrides=self.kinds))
+        found = self._gather(*paths)
         series = [h for h in found.series if not is_earlier_output(h, paths, self.out) and not is_held_back(h, paths)]
         if found.series and not series:
             raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
@@ -123,13 +139,15 @@ class Finder:
         return " ".join(["No plugin takes this series.", *causes])
 
 
-def _case(case: Case, one: Match, references: Sequence[Reference], regions: Mapping[str, Path]) -> Case:
+def _case(
+    case: Case, one: Match, references: Sequence[Reference], regions: Mapping[str, Path], studies: Collection[str] = ()
+) -> Case:
     assert case.plugin is not None
     if one.blocked:
         return replace(case, error=one.blocked)
     patients = [one.inputs[r.name] for r in case.plugin.roles if r.name in one.inputs and r.scope is Scope.STUDY]
     try:
-        reference = choose_reference(references, patients or [one.primary]) if references else None
+        reference = choose_reference(references, patients or [one.primary], studies) if references else None
     except InputError as error:
         return replace(case, error=str(error))
     return replace(case, inputs=one, yardsticks=Yardsticks(reference, regions))

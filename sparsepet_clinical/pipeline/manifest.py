@@ -127,12 +127,12 @@ def _row(path: Path, line: int, cells: Sequence[tuple[_Column, str]]) -> Row:
     paths = []
     for column, cell in cells:
         where = f"{path.name}, line {line}, column {column.name}"
+        if "\n" in cell and (column.role not in ("case", "carried") or _hides_a_case(path, cell)):
+            raise InputError(f"{where}: the cell runs over several lines. Is a quotation mark left open?")
         if column.role in ("case", "carried"):
             if column.role == "carried" and re.search(r"\w[/\\]|\.nii|\.zip", cell) and _exists(_path(path, cell)):
                 raise InputError(f"{where}: no such column takes a file. A manifest knows {_HEADINGS}.")
             labels |= {column.name: cell} if column.name else {}
-        elif "\n" in cell:
-            raise InputError(f"{where}: the path runs over several lines. Is a quotation mark left open?")
         elif cell.casefold() not in ("", "-", "na", "n/a", "#n/a", "nan", "none", "null"):
             paths.append((column, _path(path, cell)))
     by_role = {column.role: found for column, found in paths}
@@ -144,6 +144,13 @@ def _row(path: Path, line: int, cells: Sequence[tuple[_Column, str]]) -> Row:
         reference=by_role.get("reference"),
         regions={column.name: found for column, found in paths if column.role == "region"},
     )
+
+
+def _hides_a_case(manifest: Path, cell: str) -> bool:
+    """Whether a later line of a remark has cells of its own, one of which names a file."""
+    lines = (re.split(r"[,;\t|]", line) for line in cell.split("\n")[1:])
+    parts = (part.strip() for line in lines if len(line) > 1 for part in line if re.search(r"\w", part))
+    return any(_exists(_path(manifest, part)) for part in parts)
 
 
 def _path(manifest: Path, cell: str) -> Path:

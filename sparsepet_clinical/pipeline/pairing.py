@@ -1,15 +1,16 @@
 """Series that the user pairs by hand: an MR of another date, or a reference. They must still be one patient's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 from sparsepet_clinical.dicom.header import Patient, SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.identity import UNIDENTIFIED
-from sparsepet_clinical.dicom.recognise import Overrides
+from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.pipeline.gather import gather
+from sparsepet_clinical.imaging.nifti import is_nifti
+from sparsepet_clinical.pipeline.layout import is_held_back
 from sparsepet_clinical.pipeline.match import Match, conflict, match
 from sparsepet_clinical.plugin.contract import Plugin, Scope
 
@@ -17,13 +18,16 @@ Reference = SeriesHeader | Path
 """A PET series or a NIfTI file."""
 
 
-def find_references(path: Path, scratch: Path, kinds: Overrides | None) -> list[Reference]:
-    """What could be a true reference under `path`, which a model's output cannot."""
-    if path.is_file() and path.name.lower().endswith((".nii", ".nii.gz")):
+def find_references(path: Path, gather: Callable[[Path], Found]) -> list[Reference]:
+    """What could be a true reference under `path`, which a model's output or a held series cannot."""
+    if is_nifti(path):
         return [path]
-    found = gather([path], scratch, overrides=kinds)
-    if pets := [header for header in found.series if header.kind is SeriesKind.PET and not header.learned]:
-        return list(pets)
+    found = gather(path)
+    pets = [header for header in found.series if header.kind is SeriesKind.PET and not header.learned]
+    if free := [header for header in pets if not is_held_back(header, [path])]:
+        return list(free)
+    if pets:
+        raise InputError("QA held the reference. Release it, or name its own folder.")
     if found.unreadable:
         raise InputError(f"The reference cannot be read: {found.unreadable[0].reason}")
     if any(header.kind is SeriesKind.RAW_EMISSION for header in found.series):
@@ -38,12 +42,20 @@ def is_anonymous(reference: Reference) -> bool:
     return not reference.patient.id.strip() or bool(reference.made_by and reference.patient.name == UNIDENTIFIED)
 
 
-def choose_reference(references: Sequence[Reference], inputs: Sequence[SeriesHeader]) -> Reference:
-    """The one that may be of the patient of `inputs`, whose first is the primary. One of the same study goes first."""
+def choose_reference(
+    references: Sequence[Reference], inputs: Sequence[SeriesHeader], studies: Collection[str]
+) -> Reference:
+    """The one that may be of the patient of `inputs`, whose first is the primary.
+
+    One of the same study goes first. One of another of the batch's `studies` is that visit's alone.
+    """
     own = [one for one in references if isinstance(one, Path) or not any(_differ(one, other) for other in inputs)]
-    own = [one for one in own if isinstance(one, SeriesHeader) and one.study_uid == inputs[0].study_uid] or own
     if not own:
         raise InputError("The reference is of another patient: its ID, issuer, name or birth date differs.")
+    of_study = [one for one in own if isinstance(one, SeriesHeader) and one.study_uid == inputs[0].study_uid]
+    own = [*of_study] if of_study else [one for one in own if isinstance(one, Path) or one.study_uid not in studies]
+    if not own:
+        raise InputError("The reference belongs to another of this patient's visits. To use it, give a manifest.")
     if len(own) > 1:
         raise InputError(f"{len(own)} PET series could be the reference. Name the folder of one.")
     if isinstance(own[0], SeriesHeader) and own[0].problem:
@@ -54,6 +66,8 @@ def choose_reference(references: Sequence[Reference], inputs: Sequence[SeriesHea
 def match_by_hand(plugin: Plugin, found: Match, listed: Sequence[SeriesHeader]) -> Match:
     """`found` with its roles filled from `listed` too, whatever their study. A listed kind displaces a found one."""
     kinds = {header.kind for header in listed}
+    if SeriesKind.DWI in kinds:  # A plugin would rather take the study's own maps than fit new ones.
+        kinds |= {SeriesKind.FA, SeriesKind.MD}
     scopes = {role.name: role.scope for role in plugin.roles}
     kept = {role: h for role, h in found.inputs.items() if h is found.primary or h.kind not in kinds}
     joined = [*(header for role, header in kept.items() if scopes[role] is Scope.STUDY), *listed]

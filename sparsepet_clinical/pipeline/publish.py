@@ -76,7 +76,8 @@ def publish(
         regions=measures.regions,
     )
     progress("Writing reports", 0, 1)
-    write_reports(record, replace(shown, reference=measures.placed_reference), result, folder)
+    shown = replace(shown, reference=measures.placed_reference, in_regions=measures.in_regions)
+    write_reports(record, shown, result, folder)
     return record
 
 

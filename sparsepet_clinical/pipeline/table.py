@@ -90,13 +90,13 @@ def _as_text(text: str) -> str:
 
 
 def _is_covered(earlier: Path, later: Path) -> bool:
-    """Whether `earlier` is a table of ours, and `later` has each of its columns and each of its jobs by its label."""
+    """Whether `earlier` is a table of ours, and `later` has each of its columns, labels and jobs."""
 
     def contents(path: Path) -> set[object]:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             reader = csv.DictReader(file)
-            jobs = {(row.get("case"), row["folder"]) for row in reader if row.get("folder")}
-            return {*jobs, *(reader.fieldnames or ())}
+            rows = {(row.get("case"), folder) for row in reader for folder in ("", row.get("folder"))}
+            return {*rows, *(reader.fieldnames or ())}
 
     try:
         return {"case", *_FIRST} <= contents(earlier) <= contents(later)

@@ -14,7 +14,7 @@ from sparsepet_clinical.qa.pictures import Cuts, Plane, centre_of_uptake_mm, dis
 from sparsepet_clinical.qa.significance_map import Significance
 from sparsepet_clinical.qa.verdict import quantity
 
-WHITE, BLACK, BLUE, RED = (255, 255, 255), (0, 0, 0), (20, 90, 220), (220, 30, 30)
+WHITE, BLACK, BLUE, RED, GREEN = (255, 255, 255), (0, 0, 0), (20, 90, 220), (220, 30, 30), (0, 160, 70)
 _DIFFERENCE_SHARE = 0.25
 _VISIBLE_SHARE = 0.06
 _SEE_THROUGH = 0.7
@@ -25,11 +25,15 @@ Colour = tuple[int, int, int]
 
 @dataclass(frozen=True, kw_only=True)
 class Shown:
-    """A job's images, each with its description. `before` and `reference` are in the units of `after`."""
+    """A job's images, each with its description.
+
+    `before` and `reference` are in the units of `after`, and `in_regions` is on its grid.
+    """
 
     after: tuple[str, Volume]
     before: tuple[str, Volume] | None = None
     reference: Volume | None = None
+    in_regions: NDArray[np.bool_] | None = None
     significance: Significance | None = None
     others: Sequence[tuple[str, Volume]] = ()
 
@@ -80,6 +84,8 @@ def draw_panels(shown: Shown, *, at_worst: bool = True) -> Panels:
         rows.append(measured := _significance_panel(cuts, grid, shown.significance, backdrop, window))
     if shown.reference:
         rows.append(grey("Reference", "As it was scored", shown.reference))
+    if shown.in_regions is not None:
+        rows.append(_regions_panel(before or after, shown.in_regions, visible, window))
     for description, volume in shown.others:
         rows.append(_grey_panel("Also made", description, Cuts(volume, point_mm), volume, display_range(volume)))
     return Panels(rows, measured, f"The planes cross at {cut}, LPS ({', '.join(f'{round(x)}' for x in point_mm)}) mm.")
@@ -131,16 +137,36 @@ def _significance_panel(
     marks = np.zeros(grid.values.shape, np.float32)
     if is_marked := bool(own.any()):
         marks = on_grid(cropped(replace(found.scores, values=own), own != 0), grid, "nearest").values
+    caption = f"{found.meaning.rstrip('.')}. Marked where the score is over {found.threshold:.3g}"
+    title = "Significant change" if is_marked else "No significant change"
+    pictures = _marked(cuts, backdrop, window, marks, RED)
+    return Panel(title, caption, pictures, (BLUE, BLUE, WHITE, RED, RED), ("removed", "added"))
+
+
+def _regions_panel(
+    scan: Volume, in_regions: NDArray[np.bool_], visible: NDArray[np.bool_], window: tuple[float, float]
+) -> Panel:
+    """It has cuts of its own, through the regions' hottest voxel, and shows a region that missed the body too."""
+    keep = visible | in_regions
+    grid, marks = cropped(scan, keep, _MARGIN), in_regions[bounding_box(keep, _MARGIN)]
+    hottest = np.unravel_index(np.where(marks, grid.values, -np.inf).argmax(), marks.shape)
+    pictures = _marked(Cuts(grid, positions_mm(grid, hottest)), grid.values, window, marks.astype(np.float32), GREEN)
+    caption = "Where the masks lie, cut through their hottest voxel"
+    return Panel("Regions", caption, pictures, (WHITE, WHITE, GREEN, GREEN), ("outside", "inside"))
+
+
+def _marked(
+    cuts: Cuts, backdrop: NDArray[np.float32], window: tuple[float, float], marks: NDArray[np.float32], colour: Colour
+) -> list[Image.Image]:
+    """Marks of 1 are painted in `colour`, and those of -1 in blue."""
     painted = []
     for plane, mark in zip(cuts.planes(backdrop), cuts.planes(marks), strict=True):
         # Solid at its edge, so that a small mark stands out, and thinner inside, so that what it covers shows.
         cover = np.clip(3 * np.abs(mark), 0, 1)
         opacity = (cover - _SEE_THROUGH * minimum_filter(cover == 1, 5))[..., None]
-        paint = np.where(mark[..., None] > 0, RED, BLUE)
+        paint = np.where(mark[..., None] > 0, colour, BLUE)
         painted.append((1 - opacity) * _ramp(plane, *window, (WHITE, (90, 90, 90))) + opacity * paint)
-    caption = f"{found.meaning.rstrip('.')}. Marked where the score is over {found.threshold:.3g}"
-    title = "Significant change" if is_marked else "No significant change"
-    return Panel(title, caption, cuts.pictures(painted), (BLUE, BLUE, WHITE, RED, RED), ("removed", "added"))
+    return cuts.pictures(painted)
 
 
 def _end(value: float) -> str:

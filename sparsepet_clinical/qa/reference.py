@@ -1,14 +1,14 @@
 """Scoring a result against a true reference."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.registration import coarsened, displacement_mm, register
-from sparsepet_clinical.imaging.resample import averaged, bounding_box, moved, on_grid, positions_mm, resample
+from sparsepet_clinical.imaging.resample import averaged, bounding_box, covered, moved, on_grid, positions_mm, resample
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.qa.record import Scores
 from sparsepet_clinical.qa.scores import nmse, psnr_db, ssim_map
@@ -22,11 +22,18 @@ _MISMATCH_LEFT = 0.9
 _SSIM_WINDOW = 11
 
 
-def placed(reference: Volume, scan: Volume) -> tuple[Volume, NDArray[np.bool_], float]:
-    """The reference on the scan's grid, the part of the body that both cover, and how far it was moved in mm.
+@dataclass(frozen=True)
+class Placed:
+    """A reference on a scan's grid. It has values where it `covers` that, and `body` is the scanned body there."""
 
-    Even within one frame of reference a patient moves, so it is registered. Under half a voxel is taken for none.
-    """
+    volume: Volume
+    covers: NDArray[np.bool_]
+    body: NDArray[np.bool_]
+    moved_mm: float
+
+
+def placed(reference: Volume, scan: Volume) -> Placed:
+    """Even within one frame of reference a patient moves, so it is registered. Under half a voxel is taken for none."""
     outline = coarsened(scan, max(_OUTLINE_MM, scan.spacing_mm.max()))
     body = _body(outline)
     moved_mm = 0.0
@@ -37,15 +44,18 @@ def placed(reference: Volume, scan: Volume) -> tuple[Volume, NDArray[np.bool_], 
             reference, moved_mm = moved(reference, np.linalg.inv(transform)), distance_mm
     is_finer = (reference.spacing_mm.max() < 0.75 * scan.spacing_mm.min()).item()
     sampled = averaged(reference, scan) if is_finer else on_grid(reference, scan)
-    covered = replace(reference, values=np.ones_like(reference.values))
-    shared = resample(covered, outline, "nearest").values > 0
+    shared = covered(reference, outline)
     if not body.any() or shared[body].mean() < _MIN_OVERLAP:
         raise InputError("The reference covers less than half of the scanned body. Give one of the same scan.")
     alike = _correlation(outline.values[shared], coarsened(sampled, outline.spacing_mm[0]).values[shared])
     if not alike >= _MIN_CORRELATION:
         raise InputError(f"The reference does not look like this scan (correlation {alike:.2f}). Give the right one.")
     inside = resample(replace(outline, values=body.astype(np.float32)), scan).values > 0.5
-    return sampled, inside & (on_grid(covered, scan, "nearest").values > 0), moved_mm
+    covers = covered(reference, scan)
+    if is_finer:  # A voxel at its edge is a mean over points of which some lie outside it.
+        share = averaged(replace(reference, values=np.ones_like(reference.values)), scan).values
+        np.divide(sampled.values, share, out=sampled.values, where=share > 0)
+    return Placed(sampled, covers, inside & covers, moved_mm)
 
 
 def score(image: Volume, reference: Volume, mask: NDArray[np.bool_]) -> Scores:
@@ -77,7 +87,12 @@ def _registration(outline: Volume, reference: Volume, body: NDArray[np.bool_]) -
     found = (register(outline, reference, body, start=start, sample_mm=_OUTLINE_MM) for start in (None, centred))
 
     def likeness(transform: NDArray[np.float64]) -> float:
-        return _correlation(outline.values, resample(moved(reference, np.linalg.inv(transform)), outline).values)
+        # Only where both have values, or a shorter reference would be moved to where it covers most.
+        there = moved(reference, np.linalg.inv(transform))
+        shared = covered(there, outline)
+        if shared[body].mean() < _MIN_OVERLAP:
+            return 0.0
+        return _correlation(outline.values[shared], resample(there, outline).values[shared])
 
     best = max((transform for transform in found if transform is not None), key=likeness, default=np.eye(4))
     return best if 1 - likeness(best) < _MISMATCH_LEFT * (1 - likeness(np.eye(4))) else np.eye(4)

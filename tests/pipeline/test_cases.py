@@ -1,7 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from sparsepet_clinical import api
+from sparsepet_clinical.pipeline import cases
+from sparsepet_clinical.plugin import Role, SeriesKind
+from tests.support import toy_plugins
 from tests.support.cli import run
+from tests.support.dicom_files import mr_slices, save
 from tests.support.jobs import read_table
 from tests.support.toy_site import save_pet, save_t1
 
@@ -37,6 +43,35 @@ def test_a_blank_id_is_joined_with_a_warning(tmp_path):
 
 def test_a_listed_mr_that_is_not_used_is_an_error(tmp_path):
     assert "toy takes no series of" in paired(tmp_path, ImageType=["DERIVED", "PRIMARY", "MIP"]).error
+
+
+def test_columns_may_share_a_folder_which_is_read_once_and_dwi_displaces_the_studys_maps(tmp_path, monkeypatch):
+    more = tuple(Role(kind, toy_plugins.takes(SeriesKind(kind)), required=False) for kind in ("fa", "dwi"))
+    plugin, read, gather = replace(toy_plugins.TOY, roles=toy_plugins.TOY.roles + more), [], cases.gather
+
+    def counted(paths, *arguments, **keywords):
+        read.extend(path.name for path in paths)
+        found = gather(paths, *arguments, **keywords)
+        kinds = {"fa": SeriesKind.FA, "dwi": SeriesKind.DWI}
+        return replace(found, series=tuple(replace(h, kind=kinds.get(h.description, h.kind)) for h in found.series))
+
+    monkeypatch.setattr(cases, "gather", counted)
+    save_pet(tmp_path / "study/pet")
+    save(mr_slices(SeriesDescription="fa"), tmp_path / "study/fa")
+    save_t1(tmp_path / "old/t1", **EARLIER)
+    save(mr_slices(SeriesDescription="dwi", **EARLIER), tmp_path / "old/dwi")
+    mr = (("t1", tmp_path / "old"), ("dwi", tmp_path / "old"))
+    row = cases.Row(line=2, labels={}, pet=tmp_path / "study", mr=mr, reference=None, regions={})
+    finder = cases.Finder([plugin], {}, None, tmp_path / "out", tmp_path / "scratch")
+    assert [list(case.inputs.inputs) for case in finder.listed(row) + finder.listed(row)] == [["pet", "t1", "dwi"]] * 2
+    assert read == ["study", "old"]
+
+
+def test_a_table_of_cases_that_failed_is_not_overwritten(tmp_path):
+    for label in "ab":
+        (tmp_path / "m.csv").write_text(f"case,pet\n{label},absent")
+        api.process([], tmp_path, manifest=tmp_path / "m.csv")
+    assert [read_table(tmp_path, name)[0]["case"] for name in ("batch-1.csv", "batch.csv")] == ["a", "b"]
 
 
 def test_the_table_has_every_case_under_its_label_on_a_rerun_too(tmp_path):

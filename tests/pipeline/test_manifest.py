@@ -44,6 +44,7 @@ def test_a_manifest_as_people_save_it(tmp_path, form):
         ("case,pet\n,b", "line 2: the case has no label"),
         ("case,pet\nSmith, J,b", "line 2: a cell has no heading"),
         ('case,pet\na,"b\nc,d', "quotation mark"),
+        ('case,pet,note\na,b,"moved\nc,mask.nii,\n', "column note: .* quotation mark"),
         ("case,pet,putamen\na,b,mask.nii", "column putamen: no such column takes a file"),
         (b"PK\x03\x04\x14\0\0\0\x08", "Save the sheet as CSV"),
     ],
@@ -60,3 +61,8 @@ def test_any_label_is_read_back(tmp_path_factory, label, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([["case", "pet"], [label, "p"]])
     assert read(tmp_path_factory.mktemp("manifest"), text.getvalue())[0].labels == {"case": label}
+
+
+def test_a_remark_may_run_over_lines(tmp_path):
+    [row] = read(tmp_path, 'case,pet,note\na,b,"moved\nonce, or twice"')
+    assert row.labels["note"] == "moved\nonce, or twice"

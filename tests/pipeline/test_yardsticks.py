@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from sparsepet_clinical import api
+from sparsepet_clinical.pipeline.job import Yardsticks, make_job
+from sparsepet_clinical.pipeline.yardsticks import Measurer
 from tests.support.cli import error_of
-from tests.support.dicom_files import SUV_FACTOR, affine_from, change_tracer, save
+from tests.support.dicom_files import HALF_LIFE_S, SUV_FACTOR, affine_from, change_tracer, only_series, save
 from tests.support.jobs import AFFINE, SHAPE, head, head_slices, read_table, save_head
+from tests.support.toy_plugins import TOY, ToySettings
 
 pytestmark = pytest.mark.usefixtures("toy_site")
 FINE = affine_from([[-1, 0, 0], [0, 0, 1], [0, -1, 0]], (2.0, 2.0, 2.0), (81.0, -91.0, 55.0))
@@ -49,6 +52,12 @@ def test_a_reference_on_another_grid_in_other_units_or_elsewhere(tmp_path, units
     assert found.after.bias_percent == pytest.approx(10, abs=0.5)
 
 
+@pytest.mark.parametrize("shift_mm", [0, 6])
+def test_a_reference_that_stops_short_is_moved_as_far_as_the_patient_was(tmp_path, shift_mm):
+    api.write_nifti(head(AFFINE, (12, 40, 36), (shift_mm, 0, 0)), tmp_path / "truth.nii")
+    assert scored(tmp_path, tmp_path / "truth.nii").moved_mm == pytest.approx(shift_mm, abs=1)
+
+
 def test_a_wrong_reference_is_refused(tmp_path):
     save_head(tmp_path / "other", PatientID="P2")
     assert "another patient" in scored(tmp_path, tmp_path / "other")
@@ -78,4 +87,45 @@ def test_regions_are_measured_where_they_lie_in_the_patient(tmp_path):
     assert float(row["'=<i>:7 volume [ml]"]) == pytest.approx(0.08)
     assert float(row["'=<i>:1 mean before [SUVbw]"]) == pytest.approx(inside.mean(), rel=1e-5)
     assert float(row["'=<i>:1 max after [SUVbw]"]) == pytest.approx(1.2 * inside.max(), rel=1e-5)
-    assert "<td>=&lt;i&gt;:1</td>" in (found.folder / "report.html").read_text()
+    page = (found.folder / "report.html").read_text()
+    assert ("<td>=&lt;i&gt;:1</td>" in page, "<h3>Regions</h3>" in page) == (True, True)
+
+
+def test_a_reference_serves_only_its_own_visit_and_not_while_it_is_held(tmp_path):
+    for name, study in (("in/first", "1.2.3"), ("in/second", "1.2.4"), ("full", "1.2.3")):
+        save_head(tmp_path / name, StudyInstanceUID=study)
+    first, second = api.process(tmp_path / "in", tmp_path / "out", reference=tmp_path / "full")
+    assert (first.record.reference.scale, "another of this patient's visits" in second.error) == ("SUV", True)
+
+    [held] = api.process(tmp_path / "full", tmp_path / "made", settings={"gain": 4})
+    for path in (held.folder / "plain").iterdir():
+        path.unlink()
+    with pytest.raises(api.InputError, match="QA held the reference"):
+        api.process(tmp_path / "in/first", tmp_path / "out", reference=held.folder)
+
+
+def measured(tmp_path, labels, reference=None, **attributes):
+    """The regions of the head, as if a plugin had returned it and it had been written with these attributes."""
+    save_head(tmp_path / "pet", **attributes)
+    header, mask = only_series(tmp_path / "pet"), tmp_path / "mask.nii"
+    api.write_nifti(api.Volume(labels, AFFINE, api.Units.ARBITRARY), mask)
+    job = make_job(TOY, ToySettings(), {"pet": header}, yardsticks=Yardsticks(reference, {"r": mask}))
+    return Measurer(job).measure(None, head(), header).regions
+
+
+def test_a_region_has_the_references_uptake_only_where_that_reaches(tmp_path):
+    # Its 2 mm slices end at z = 11 mm, within the PET's slice 10.
+    fine = affine_from(np.eye(3), (2.0, 2.0, 2.0), (-80.0, -90.0, -50.0))
+    api.write_nifti(head(fine, (31, 90, 82)), tmp_path / "truth.nii")
+    labels = np.zeros(SHAPE, np.float32)
+    labels[10, 18:22, 16:20], labels[10:13, 22, 17] = 1, np.nextafter(np.float32(2), np.float32(3))
+    edge, beyond = measured(tmp_path, labels, tmp_path / "truth.nii")
+    assert edge.reference.mean == pytest.approx(edge.after.mean, rel=0.02)
+    assert (beyond.name, beyond.reference) == ("r:2", None)
+
+
+def test_the_suv_of_a_result_that_is_not_decay_corrected_allows_for_the_decay(tmp_path):
+    uncorrected = {"DecayCorrection": "NONE", "CorrectedImage": ["ATTN", "NORM"], "ActualFrameDuration": 3_600_000}
+    [region] = measured(tmp_path, np.full(SHAPE, 0.5, np.float32), **uncorrected)
+    decays = np.log(2) * 3600 / HALF_LIFE_S
+    assert region.after.max == pytest.approx(head().values.max() * SUV_FACTOR * decays / -np.expm1(-decays), rel=1e-4)

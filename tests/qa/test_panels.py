@@ -5,7 +5,7 @@ import pytest
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Significance
-from sparsepet_clinical.qa.panels import BLUE, RED, Shown, draw_panels
+from sparsepet_clinical.qa.panels import BLUE, GREEN, RED, Shown, draw_panels
 from sparsepet_clinical.qa.pictures import VIEWS
 from tests.support.dicom_files import affine_from
 
@@ -21,10 +21,11 @@ def test_a_change_at_the_left_front_top_is_drawn_there_whatever_the_grid(axes, s
     before = api.Volume(np.ones_like(spot), affine, api.Units.ARBITRARY)
     found = Significance(scores=replace(before, values=5.01 * spot), threshold=5, meaning="")
     shown = Shown(before=("", before), after=("", replace(before, values=1 + spot)), significance=found)
-    for panel in draw_panels(shown).rows[2:4]:
+    colours = [RED if sign > 0 else BLUE] * 2 + [GREEN]
+    for panel, colour in zip(draw_panels(replace(shown, in_regions=spot != 0)).rows[2:], colours, strict=True):
         sides = {}
         for view, picture in zip(VIEWS, panel.pictures, strict=True):
-            row, column = np.argwhere((np.asarray(picture) == (RED if sign > 0 else BLUE)).all(axis=-1)).mean(axis=0)
+            row, column = np.argwhere((np.asarray(picture) == colour).all(axis=-1)).mean(axis=0)
             assert row < picture.height / 2
             sides[view.title] = "right" if column > picture.width / 2 else "left"
         assert sides == {"Transaxial": "right", "Coronal": "right", "Sagittal": "left", "MIP": "right"}
