@@ -52,8 +52,8 @@ class SimulateSettings(_ScanSettings):
     """The crystals that the scanner has."""
     prompts: float | None = Field(None, ge=1, le=1e11)
     """The prompts that a full ring would record; by default 1.2 million for each mm of its length."""
-    n_scans: int = Field(1, ge=1, le=10_000)
-    """How many scans. More than one go into numbered folders."""
+    n_scans: int | None = Field(None, ge=1, le=10_000)
+    """How many scans; by default one, or one of each of the inputs' anatomies. Several go into numbered folders."""
 
 
 _ONLY_FOR = {
@@ -131,8 +131,8 @@ class EvaluateSettings(_ScanSettings):
     """The crystals that the scanner has."""
     prompts: Annotated[tuple[Annotated[float, Field(ge=1, le=1e11)], ...], BeforeValidator(_listed)] = ()
     """Count levels, as the prompts that a full ring would record: 3e8,6e7. By default 1.2 million for each mm."""
-    n_scans: int = Field(4, ge=1, le=10_000)
-    """How many scans are scored. Those past the inputs' anatomies are of made-up ones."""
+    n_scans: int | None = Field(None, ge=1, le=10_000)
+    """How many scans are scored; by default the inputs' anatomies, and at least 4. Any further ones are made up."""
     paired_scans: int | None = Field(None, ge=0)
     """How many of them are restored again without their lesions, for the contrast kept; by default all."""
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed), Field(min_length=1)] = (

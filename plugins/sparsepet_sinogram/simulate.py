@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError, Progress, SeriesKind
+from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy, find_anatomies
 from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.settings import SimulateSettings
 
@@ -33,36 +35,37 @@ def usual_prompts(geometry: api.SinogramGeometry) -> float:
 
 
 def simulated_scan(
-    settings: SimulateSettings, index: int, device: torch.device | str = "cpu"
+    settings: SimulateSettings, index: int, anatomy: Anatomy = PROCEDURAL[0]
 ) -> tuple[api.Phantom, api.Acquisition, api.Acquisition]:
-    """A trunk with 4:1 lesions, its noise-free full-ring scan, and its scan by the layout."""
+    """The anatomy with 4:1 lesions, its noise-free full-ring scan, and its scan by the layout."""
     geometry = geometry_of(settings.scanner)
     layout = api.parse_layout(settings.layout, geometry.scanner)
     rng = np.random.default_rng([UNSEEN_STREAM, settings.seed, index])
-    phantom = api.body_phantom(api.fine_grid(geometry), rng, lesion_diameters_mm=_LESION_DIAMETERS_MM)
+    healthy = anatomy.phantom(api.fine_grid(geometry), rng)
+    phantom = api.with_lesions(healthy, rng, _LESION_DIAMETERS_MM, [4.0])
     n_prompts = settings.prompts or usual_prompts(geometry)
-    expected = api.expected_scan(geometry, phantom, n_prompts, rng, device=device)
+    expected = api.expected_scan(geometry, phantom, n_prompts, rng)
     return phantom, expected, api.draw_counts(expected, rng, layout)
 
 
-def check_no_inputs(inputs: Sequence[Path]) -> None:
-    if inputs:
-        raise InputError("sparse-sinogram simulates its own phantoms for this command, and takes no input.")
-
-
 def simulate(inputs: Sequence[Path], out: Path, settings: SimulateSettings, progress: Progress) -> str:
-    check_no_inputs(inputs)
-    for index in range(settings.n_scans):
-        progress("Simulating", index, settings.n_scans)
-        phantom, _, scan = simulated_scan(settings, index)
-        with api.staged_folder(out if settings.n_scans == 1 else out / f"scan-{index + 1:04}") as folder:
+    """The inputs' anatomies take turns."""
+    found = find_anatomies(inputs)
+    n_scans = settings.n_scans or max(len(found), 1)
+    for index, anatomy in zip(range(n_scans), cycle(found or PROCEDURAL[:1])):
+        progress("Simulating", index, n_scans)
+        phantom, _, scan = simulated_scan(settings, index, anatomy)
+        final = out if n_scans == 1 else out / f"scan-{index + 1:04}"
+        with api.staged_folder(final) as folder:
+            if found:
+                (final if final.exists() else folder).chmod(0o700)
             api.write_petric(scan, folder)
             grid = api.image_grid(scan.geometry)
             activity = api.regridded(torch.from_numpy(phantom.activity), phantom.grid, grid)
             api.write_stir_image(folder / "true_activity.hv", activity.numpy(), grid)
             lesions = {"format_version": 1, "lesions": [asdict(lesion) for lesion in phantom.lesions]}
             (folder / "lesions.json").write_text(json.dumps(lesions, indent=2), encoding="utf-8")
-    return f"Wrote {settings.n_scans} simulated scan(s) with the layout {settings.layout} to {out}"
+    return f"Wrote {n_scans} simulated scan(s) with the layout {settings.layout} to {out}"
 
 
 def example(full: bool, progress: Progress) -> dict[SeriesKind, api.Acquisition]:

@@ -12,6 +12,5 @@ Terms = tuple[Tensor, Tensor, Tensor | None]
 def full_ring_tensors(scan: api.SparseScan, device: torch.device) -> tuple[Tensor, Tensor | None]:
     """The full ring's factors and additive term."""
     factors, additive = scan.full_ring_terms()
-    return torch.as_tensor(factors, device=device), None if additive is None else torch.as_tensor(
-        additive, device=device
-    )
+    background = None if additive is None else torch.as_tensor(additive, device=device)
+    return torch.as_tensor(factors, device=device), background

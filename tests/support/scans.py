@@ -43,6 +43,16 @@ def small_scan(geometry=None, layout="full", n_prompts=2e7):
     return api.draw_counts(small_expected(geometry, n_prompts)[1], np.random.default_rng(6), layout)
 
 
+def blob_image(length_mm=240):
+    """An oval body with one hot spot, on the patient's left, at the front and toward the head."""
+    image = api.grid_around(0, (300, 240, length_mm), 6.0)
+    x, y, z = np.moveaxis(api.positions_mm(image, np.moveaxis(np.indices(image.values.shape), 0, -1)), -1, 0)
+    body = (x / 140) ** 2 + (y / 100) ** 2 < 1
+    spot = (x - 70) ** 2 + (y + 40) ** 2 + (z - 50) ** 2 < 20**2
+    image.values[...] = body * (1 + 9 * spot) * np.random.default_rng(0).uniform(0.9, 1.1, body.shape)
+    return image
+
+
 def edit_header(path, key, value):
     text, n = re.subn(rf"(?im)^([!%]?{re.escape(key)} *:=).*$", lambda m: f"{m[1]} {value}", path.read_text())
     assert n == 1, key

@@ -14,15 +14,12 @@ def write_summary(levels: Sequence[Level], title: str, out: Path, *, with_plots:
     lines = [f"# {title}", "", "All scans are simulated. Count levels are the prompts that a full ring would record."]
     for level in levels:
         lines += ["", f"## {_heading(level)}", *(line for note in _notes(level) for line in ("", note))]
+        judged = level.judged
         for heading, table in {
             "Means; n counts the scans, lesions, planes or slices": tables.means(level),
             "Fifth percentiles": tables.fifth_percentiles(level),
-            f"{level.judged.capitalize()} minus each method, paired by scan, with 95 % intervals": tables.differences(
-                level
-            ),
-            f"The paper's tests of {level.judged}, which take planes and pixels as independent": tables.paper_tests(
-                level
-            ),
+            f"{judged.capitalize()} minus each method, paired by scan, with 95 % intervals": tables.differences(level),
+            f"The paper's tests of {judged}, which take planes and pixels as independent": tables.paper_tests(level),
             "By anatomy": tables.by_anatomy(level),
         }.items():
             if len(table) > 1:

@@ -20,7 +20,7 @@ CONTRAST = "contrast kept"
 
 _BODY_MU_PER_MM = 0.002
 _SPOT_MM = 10.0
-_SPOT_EXCESSES = (0.5, 1.0)
+_SPOT_EXCESSES = (0.25, 0.5, 1.0)
 _WIDEST_FILTER_MM = 50.0
 
 

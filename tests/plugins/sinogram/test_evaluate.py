@@ -18,7 +18,7 @@ from sparsepet_sinogram.evaluation.subject import Subject
 from sparsepet_sinogram.evaluation.truth import Truth
 from sparsepet_sinogram.settings import EvaluateSettings
 from tests.support.cli import error_of, run
-from tests.support.scans import small_geometry
+from tests.support.scans import blob_image, small_geometry
 
 GRID = api.ImageGrid(64, 2.5, 40, 2.5)
 
@@ -86,6 +86,18 @@ def test_a_rerun_keeps_finished_scans_and_levels_do_not_affect_each_other(tmp_pa
         evaluate("resumed", seed=1)
 
 
+def test_every_given_anatomy_is_scored_in_a_private_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(summary, "plots", lambda level: ())
+    monkeypatch.setattr(command, "_USUAL_SCANS", 1)
+    api.write_nifti(blob_image(440), tmp_path / "pet.nii")
+    settings = EvaluateSettings(scanner="tiny", methods="full-ring", paired_scans=0, lesions=0)
+    inputs, out = [tmp_path / "pet.nii"], tmp_path / "out"
+    command.evaluate(inputs, out, settings, no_progress)
+    assert {row["anatomy"] for row in rows_of(out / "scores.csv")} == {"PET 1, bed 1 of 2", "PET 1, bed 2 of 2"}
+    assert out.stat().st_mode & 0o77 == 0
+    assert "Only 1 of" in command.evaluate(inputs, out, settings.model_copy(update={"n_scans": 1}), no_progress)
+
+
 def test_mistakes_are_named_and_nothing_is_overwritten(tmp_path):
     start = ("evaluate", "sparse-sinogram", "--out", tmp_path)
     assert "must list that too" in error_of(*start, "--set=methods=matched-noise")
@@ -138,7 +150,7 @@ def test_false_hot_spots_are_counted_once_each_and_not_at_lesions():
     for x_mm, excess in ((-48.3, 0.4), (-18.3, 1), (11.7, 2), (41.7, -1)):
         image = with_sphere(image, (31.2, 1.3, x_mm), excess)
     scores = truth.scores(image)
-    assert (scores["false hot spots past 50%"], scores["false hot spots past 100%"]) == ([2], [1])
+    assert [scores[f"false hot spots past {least}%"] for least in (25, 50, 100)] == [[3], [2], [1]]
     assert 3 < scores["lesion 10 mm"][0] < 4
 
 
