@@ -60,7 +60,10 @@ def training_layout(name: str | None, index: int, scanner: api.Scanner, rng: np.
         alive = rng.random(shape) > rng.uniform(0.03, 0.15)
         alive[0, 0] = False
         return api.Layout(name, alive[rings // scanner.block[0], crystals // scanner.block[1]])
-    return api.parse_layout(name, scanner)
+    layout = api.parse_layout(name, scanner)
+    if layout.present.all():
+        raise api.InputError("The layout has no missing line, so there is nothing to learn to restore.")
+    return layout
 
 
 def count_level(index: int, n_cases: int) -> float:
@@ -157,13 +160,17 @@ def full_ring_scan(path: Path) -> tuple[api.Acquisition, api.Layout]:
 
 
 def recorded_case(
-    path: Path, layout_name: str | None, index: int, rng: np.random.Generator, device: torch.device
+    path: Path, layout_name: str | None, index: int, share: float, rng: np.random.Generator, device: torch.device
 ) -> Case:
     """The counts that thinning removes are independent of those that it keeps, so they serve as the truth.
 
-    Simulated lesions are added first, since most scans have too few to learn from.
+    Simulated lesions are added first, since most scans have too few to learn from. The case is a scan with `share`
+    of the recorded one's counts.
     """
     recorded, present = full_ring_scan(path)
+    layout = training_layout(layout_name, index, recorded.geometry.scanner, rng)
+    if not all(np.array_equal(plane, np.rint(plane)) for plane in recorded.prompts):
+        raise api.InputError(f"{path} does not hold whole counts. Training splits them, so export the raw prompts.")
     geometry, protocol = recorded.geometry, api.default_protocol(recorded.geometry)
     grid = api.image_grid(geometry)
     projector = api.Projector(geometry, grid, protocol.subsets, device)
@@ -175,13 +182,13 @@ def recorded_case(
     added = torch.from_numpy(diseased.activity - healthy.activity).clamp_(min=0).to(device)
     added = api.gaussian_blur(added, grid, _BLUR_MM[0])
     means = replace(recorded, prompts=projector.project(added).cpu().numpy() * whole.weights)
-    full = replace(recorded, prompts=recorded.prompts + api.draw_counts(means, rng).prompts)
+    # Dead crystals go into the factors, so that their lines are no target.
+    prompts = recorded.prompts + api.draw_counts(means, rng).prompts
+    full = replace(recorded, prompts=prompts, factors=whole.weights, additive=whole.additive)
     del recorded, whole, means
 
-    layout = training_layout(layout_name, index, geometry.scanner, rng)
-    layout = replace(layout, present=layout.present & present.present)
-    scan = api.resolve_scan(api.thin(full, layout, 1, rng), layout)
-    removed, missing = full.prompts - scan.prompts, 1 - scan.fraction
+    scan = api.resolve_scan(api.thin(full, layout, share, rng), layout)
+    removed, missing = full.prompts - scan.prompts, 1 / share - scan.fraction
     factors, additive = scan.full_ring_terms()
     # Twice the usual iterations, since the target is projected and then reconstructed again.
     activity = api.osem(projector, removed, factors * missing, additive, iterations=2 * protocol.iterations)

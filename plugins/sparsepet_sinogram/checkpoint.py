@@ -1,6 +1,7 @@
 """A checkpoint: a folder with `checkpoint.json`, the networks' weights and the examples that they train on."""
 
 import hashlib
+from itertools import chain
 from pathlib import Path
 from typing import Literal, Self
 
@@ -27,6 +28,8 @@ class Checkpoint(BaseModel):
     simulated: bool = True
     anatomies: dict[str, int] = {}
     """How many of each kind were given."""
+    n_given_scans: int = 0
+    """Even a simulated one may be of a patient's image."""
     coverage: Coverage | None = None
     losses: dict[str, float] = {}
     started_from: str | None = None
@@ -35,7 +38,7 @@ class Checkpoint(BaseModel):
 
     @property
     def patient_data(self) -> bool:
-        return not self.simulated or "PET" in self.anatomies or self.inherits_patient_data
+        return not self.simulated or self.n_given_scans > 0 or "PET" in self.anatomies or self.inherits_patient_data
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -49,11 +52,13 @@ class Checkpoint(BaseModel):
         """A new checkpoint, or the one in `folder` if it was begun with the same inputs and settings."""
         settings = sources.settings
         digest = hashlib.sha256(b"\0".join(sources.identity())).hexdigest()
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        if cls._is_unused(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
             kinds = [anatomy.kind for anatomy in sources.anatomies if anatomy.bed == 0]
             counts = {kind: kinds.count(kind) for kind in kinds}
-            cls(settings=settings, inputs_sha256=digest, anatomies=counts).write(folder)
+            begun = cls(settings=settings, inputs_sha256=digest, anatomies=counts, n_given_scans=len(sources.scans))
+            begun.write(folder)
         checkpoint = cls.read(folder)
         if checkpoint.format_version == 1:
             raise InputError(f"{folder} was begun by release 0.1.0 and cannot be resumed. Name a new folder.")
@@ -63,6 +68,14 @@ class Checkpoint(BaseModel):
                 f"{folder} holds a run with other inputs or settings. Repeat those to resume, or name a new folder."
             )
         return checkpoint
+
+    @classmethod
+    def _is_unused(cls, folder: Path) -> bool:
+        """Whether it is absent or empty, or a run was refused in it before its first example."""
+        if not folder.is_dir():
+            return not folder.exists()
+        entries = {path.name for path in chain(folder.iterdir(), folder.glob("examples/*"))}
+        return not entries or (entries <= {RECORD_NAME, "examples"} and not cls.read(folder).losses)
 
     def write(self, folder: Path) -> None:
         partial = folder / "checkpoint.partial"

@@ -55,8 +55,6 @@ def sinogram_example(case: Case, guide: Guide, guide_network: Network, rng: np.r
     factors, additive = scan.full_ring_terms()
     projection = project_guide(guide, guide_network, None if additive is None else torch.as_tensor(additive).to(device))
     planes = rng.permutation(np.flatnonzero(scan.fraction.min(axis=(1, 2)) < 1))[:_PLANES_PER_SCAN]
-    if not len(planes):
-        raise api.InputError("The layout has no missing line, so there is nothing to learn to restore.")
     prompts, fraction, weights, target = (
         torch.from_numpy(values[planes]).to(device) for values in (scan.prompts, scan.fraction, factors, case.full_ring)
     )

@@ -21,6 +21,8 @@ _TRACED_AND_CHECKED = ((2, (16, 24, 32)), (1, (40, 56, 48)))
 def export(checkpoint_folder: Path, out: Path) -> str:
     checkpoint = Checkpoint.read(checkpoint_folder)
     worst = (export_paper if checkpoint.settings.preset == "paper" else _export)(checkpoint, checkpoint_folder, out)
+    if checkpoint.patient_data:
+        out.chmod(0o700)
     return f"Wrote the model to {out}. It differs from torch by at most {worst:.1e}. Use it with --set model={out}"
 
 
@@ -56,7 +58,8 @@ def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
     settings = checkpoint.settings
     source = "simulated scans only" if checkpoint.simulated else "a site's own full-ring scans"
     given = "".join(f", {number} x {kind}" for kind, number in checkpoint.anatomies.items())
-    anatomy = f" The anatomy was made-up phantoms{given}." * checkpoint.simulated
+    anatomy = f" The anatomy was made-up phantoms{given}." * (checkpoint.simulated and not checkpoint.n_given_scans)
+    private = "\nIt learned from patients' data: treat it as such." * checkpoint.patient_data
     layouts = "chessboards, ring gaps, block gaps, dead blocks and random masks"
     if settings.layout:
         layouts = f"the layout {Path(settings.layout).name}"
@@ -71,7 +74,7 @@ Research software, not a cleared medical device. A learned restoration can lower
 
 ## Training
 
-It was trained from {start}, on {source}.{anatomy}
+It was trained from {start}, on {source}.{anatomy}{private}
 The scans were thinned by {layouts}.
 
 | Network | Steps | Last Poisson loss (1 is no correction) |

@@ -16,7 +16,8 @@ from sparsepet_sinogram.cases import Case, count_level, recorded_case, simulated
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.simulate import geometry_of
 
-_MIN_RECORDED_CASES = 10
+_MIN_RECORDED_CASES = 11
+_LEAST_SHARE = 0.25
 
 CaseMaker = Callable[[np.random.Generator], Case]
 
@@ -31,7 +32,8 @@ class Sources:
     @classmethod
     def find(cls, inputs: Sequence[Path], settings: TrainSettings) -> Self:
         is_raw = [bool(api.find_raw_sets(filter(Path.is_file, [path, *path.rglob("*")]))) for path in inputs]
-        scans = [scan for path, raw in zip(inputs, is_raw, strict=True) if raw for scan in api.find_scans(path)]
+        found = (scan for path, raw in zip(inputs, is_raw, strict=True) if raw for scan in api.find_scans(path))
+        scans = list({scan.resolve(): scan for scan in found}.values())
         anatomies = find_anatomies([path for path, raw in zip(inputs, is_raw, strict=True) if not raw])
         if scans and (anatomies or settings.scanner):
             raise InputError("Train either on full-ring scans, or on a simulated scanner and anatomy, but not on both.")
@@ -45,8 +47,8 @@ class Sources:
     def _check_layout(self, layout: str) -> None:
         if not (self.scans or self.settings.scanner):
             raise InputError("A layout belongs to one scanner, so set scanner too.")
-        if self.settings.scanner and api.parse_layout(layout, geometry_of(self.settings.scanner).scanner).present.all():
-            raise InputError("The layout has no missing line, so there is nothing to learn to restore.")
+        if self.settings.scanner:
+            training_layout(layout, 0, geometry_of(self.settings.scanner).scanner, np.random.default_rng(0))
 
     def identity(self) -> list[bytes]:
         """What a resumed run must share with the first: the inputs' places, what was found, and files in settings."""
@@ -61,9 +63,12 @@ class Sources:
         """One in `divisor` of the cases, spread over the scanners, layouts and counts."""
         settings, scans = self.settings, self.scans
         if scans:
+            # Each scan comes once with all its counts. Repeats have fewer, which widens the model's range.
+            n_repeats = max(-(-len(scans) // divisor), _MIN_RECORDED_CASES - len(scans))
+            shares = [1.0] * len(scans) + np.geomspace(1, _LEAST_SHARE, n_repeats + 1)[1:].tolist()
             return [
-                partial(recorded_case, scans[index % len(scans)], settings.layout, index, device=device)
-                for index in range(max(len(scans), -(-_MIN_RECORDED_CASES // divisor)))
+                partial(recorded_case, scans[index % len(scans)], settings.layout, index, share, device=device)
+                for index, share in enumerate(shares)
             ]
         numbers = {"demo": settings.demo_scans, "signa": settings.signa_scans, "mmr": settings.mmr_scans}
         if settings.scanner:

@@ -58,9 +58,11 @@ def train(inputs: Sequence[Path], out: Path, settings: TrainSettings, progress: 
         checkpoint.write(out)
         plot_losses(curves, "Step", out)
     summary = " and ".join(f"{loss:.3f} ({name})" for name, loss in checkpoint.losses.items())
+    given = {"full-ring scan": checkpoint.n_given_scans, **checkpoint.anatomies}
+    used = ", ".join(f"{number} x {kind}" for kind, number in given.items() if number) or "made-up anatomy"
     return (
-        f"Trained on {device.type} to losses of {summary}, where 1 is no correction: see {out / PLOT_NAME}. "
-        f"Next: export-onnx {out} --out DIR"
+        f"Trained on {device.type}, from {used}, to losses of {summary}, where 1 is no correction: "
+        f"see {out / PLOT_NAME}. Next: export-onnx {out} --out DIR"
     )
 
 

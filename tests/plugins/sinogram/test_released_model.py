@@ -1,5 +1,6 @@
-"""`released/` holds release 0.1.0's model, and the plane that that release restored from `cylinder_scan`."""
+"""`released/` holds 0.1.0's model, a checkpoint's record, and the plane that it restored from `cylinder_scan`."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import torch
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import no_progress
+from sparsepet_sinogram.export import export
 from sparsepet_sinogram.model import load_restorer
 from sparsepet_sinogram.restore import make_guide
+from sparsepet_sinogram.train import _weights
 from tests.support.scans import small_geometry
 
 RELEASED = Path(__file__).with_name("released")
@@ -26,8 +29,13 @@ def cylinder_scan():
     return api.resolve_scan(api.Acquisition(geometry=geometry, prompts=prompts, factors=pairs / 20), layout)
 
 
-def test_a_model_of_features_version_1_restores_as_it_did():
+def test_its_model_and_its_finished_checkpoint_restore_as_they_did(tmp_path):
+    shutil.copy(RELEASED / "checkpoint.json", tmp_path)
+    for name in ("guide", "sinogram"):
+        torch.save({"network": _weights(RELEASED / "model" / f"{name}.onnx")}, tmp_path / f"{name}.pt")
+    export(tmp_path, tmp_path / "model")
     scan = cylinder_scan()
     guide = make_guide(scan, torch.device("cpu"), no_progress)
-    restored = load_restorer(RELEASED / "model", "cpu").restore(scan, guide, no_progress)[0]
-    np.testing.assert_allclose(restored[4], np.load(RELEASED / "plane.npy"), rtol=2e-3, atol=2e-3)
+    for folder in (RELEASED, tmp_path):
+        restored = load_restorer(folder / "model", "cpu").restore(scan, guide, no_progress)[0]
+        np.testing.assert_allclose(restored[4], np.load(RELEASED / "plane.npy"), rtol=2e-3, atol=2e-3)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,13 +9,14 @@ import torch
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import no_progress
 from sparsepet_sinogram import fit, sources
+from sparsepet_sinogram.cases import recorded_case
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.examples import poisson_deviance
 from sparsepet_sinogram.export import export
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.train import train
 from tests.support.cli import run
-from tests.support.scans import small_geometry, small_scan
+from tests.support.scans import small_expected, small_geometry, small_scan
 
 SHORT = TrainSettings(guide_steps=6, sinogram_steps=4, device="cpu")
 
@@ -34,6 +36,7 @@ def test_a_sparse_site_goes_from_its_header_mask_and_images_to_a_model_that_proc
     image = api.grid_around(0, (200, 160, 120), 5.0)
     image.values[:, 4:-4, 4:-4] = np.random.default_rng(0).uniform(1, 2, image.values[:, 4:-4, 4:-4].shape)
     api.write_nifti(image, tmp_path / "pet.nii.gz")
+    (tmp_path / "run").mkdir(0o755)
     short = [
         *("n_scans=2", "guide_steps=2", "sinogram_steps=2", "start_from=shipped"),
         *(f"scanner={tmp_path / 'scan' / 'prompts.hs'}", f"layout={tmp_path / 'mask.txt'}"),
@@ -55,6 +58,7 @@ def test_a_sparse_site_goes_from_its_header_mask_and_images_to_a_model_that_proc
     assert Checkpoint.read(tmp_path / "run").losses["guide"] < 0.9, "two steps from scratch would leave it at 1"
     model = api.load_model(tmp_path / "model", "sparse-sinogram")
     assert model.manifest.patient_data
+    assert [(tmp_path / name).stat().st_mode & 0o77 for name in ("run", "model")] == [0, 0]
     (outcome,) = api.process([tmp_path / "scan"], tmp_path / "out", settings={"model": tmp_path / "model"})
     assert outcome.record.model.sha256 == model.sha256
 
@@ -97,13 +101,41 @@ def test_an_interrupted_run_on_recorded_scans_resumes_to_the_same_weights(tmp_pa
         )
         assert whole["head.weight"].any()
         torch.testing.assert_close(whole, resumed)
-    assert Checkpoint.read(tmp_path / "resumed").coverage.samplings[0].startswith("Test ring")
+    checkpoint = Checkpoint.read(tmp_path / "resumed")
+    assert checkpoint.patient_data
+    assert checkpoint.coverage.samplings[0].startswith("Test ring")
+    assert checkpoint.coverage.max_prompts_per_mm / checkpoint.coverage.min_prompts_per_mm == pytest.approx(4, rel=0.2)
 
 
-def test_sparse_scans_cannot_be_trained_on(tmp_path):
-    api.write_petric(small_scan(layout="chessboard:1x1"), tmp_path / "scan")
-    with pytest.raises(api.InputError, match="needs full-ring scans"):
-        train([tmp_path / "scan"], tmp_path / "run", SHORT, no_progress)
+@pytest.mark.parametrize(("span", "share", "corrected"), [(2, 1, True), (3, 0.3, True), (3, 0.3, False)])
+def test_a_recorded_scans_targets_are_unbiased_even_beside_dead_crystals(tmp_path, span, share, corrected):
+    geometry = small_geometry(span, n_rings=6)
+    alive = np.ones((6, 144), bool)
+    alive[1:3, 10:14] = False
+    recorded = small_scan(geometry, api.Layout("mask", alive))
+    api.write_petric(recorded if corrected else replace(recorded, factors=None, additive=None), tmp_path)
+    case = recorded_case(tmp_path, "chessboard:1x1", 0, share, np.random.default_rng(0), torch.device("cpu"))
+
+    factors, additive = case.scan.full_ring_terms()
+    projection = api.Projector(geometry, api.image_grid(geometry)).project(case.activity).numpy()
+    predicted = factors * (projection + (additive if corrected else 0))
+    missing, beside_dead = case.scan.fraction < 1, recorded.layout.measured_fraction(geometry) < 1
+    # Without a norm, nothing predicts the lines of a few crystals.
+    for bins in (missing, missing & beside_dead) if corrected else (missing,):
+        assert case.full_ring[bins].sum() == pytest.approx(predicted[bins].sum(), rel=0.05)
+    assert case.scan.prompts.sum() == pytest.approx((case.scan.fraction * predicted).sum(), rel=0.02)
+
+
+def test_scans_that_cannot_be_split_are_refused_and_leave_the_folder_usable(tmp_path):
+    geometry = small_geometry(2, n_rings=6)
+    for cause, scan, layout in (
+        ("needs full-ring scans", small_scan(geometry, "chessboard:1x1"), None),
+        ("whole counts", small_expected(geometry, 2e7)[1], None),
+        ("no missing line", small_scan(geometry), "full"),
+    ):
+        api.write_petric(scan, tmp_path / cause)
+        with pytest.raises(api.InputError, match=cause):
+            train([tmp_path / cause], tmp_path / "run", SHORT.model_copy(update={"layout": layout}), no_progress)
 
 
 def test_tomography_and_training_import_without_the_dicom_libraries():
