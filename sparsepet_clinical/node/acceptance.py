@@ -36,7 +36,7 @@ def accept(folder: Path, plugin_name: str, *, operator: str, sha256: str | None 
     config, installed = load_config(folder), discover()
     plugin = installed.named(plugin_name)
     configured = {model.sha256: model for model in configured_models(folder, config, installed, plugin)}
-    with opened(folder) as ledger, ledger.transaction() as db:
+    with opened(folder, to_change=True) as ledger, ledger.transaction() as db:
         complete_migrated(db)
         query = "SELECT DISTINCT model FROM jobs WHERE state = 'held' AND plugin = ? AND instr(held_for, 'model')"
         awaited = [model for [model] in db.execute(query, (plugin.name,))]

@@ -74,7 +74,7 @@ def choose(folder: Path, job: int, *, operator: str, keep: Literal["first", "las
 def _acting(
     folder: Path, job: int, action: str, operator: str, detail: str = ""
 ) -> Iterator[tuple[Database, sqlite3.Row]]:
-    with opened(folder) as ledger, ledger.transaction() as db:
+    with opened(folder, to_change=True) as ledger, ledger.transaction() as db:
         complete_migrated(db)
         row, [status] = db.job(job), select_jobs(db, job)
         if action not in status.can:
@@ -99,10 +99,8 @@ def _send_again(db: Database, row: sqlite3.Row, operator: str) -> str:
     """Hurry what is owed. If nothing is, send it all to the route's present destinations."""
     job, config = row["id"], load_config(db.folder)
     if not db.execute("SELECT 1 FROM owed WHERE job = ?", (job,)).fetchone():
-        record, destinations = (
-            read_finished(db.folder / row["folder"]),
-            destinations_of(config, route_of(db, config, row)),
-        )
+        record = read_finished(db.folder / row["folder"])
+        destinations = destinations_of(config, route_of(db, config, row))
         if not destinations and row["state"] != JobState.CANCELLED:
             raise InputError(f"Job {job} has nowhere to go: add a destination to send_to.")
         owe(db, job, destinations)

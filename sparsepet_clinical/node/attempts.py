@@ -14,7 +14,6 @@ from sparsepet_clinical.qa.record import QaRecord
 
 NEXT_JOB = """
     SELECT * FROM jobs WHERE state = 'queued' AND NOT EXISTS (SELECT 1 FROM unsettled_inputs WHERE job = jobs.id)
-    AND NOT EXISTS (SELECT 1 FROM replans JOIN series USING (study_uid) WHERE series.id = primary_series)
     ORDER BY id LIMIT 1
 """
 

@@ -8,7 +8,7 @@ from dataclasses import astuple
 from sparsepet_clinical.dicom.instance import Instance
 from sparsepet_clinical.node.ledger import Database, Event, Ledger
 from sparsepet_clinical.node.spool import Arrival
-from sparsepet_clinical.node.states import JobState, move
+from sparsepet_clinical.node.states import JobState, move, touch
 
 
 class Catalogue:
@@ -39,13 +39,20 @@ class Catalogue:
                 (arrival.sha256, series, instance.sop_instance_uid, is_conflict, arrival.sender, received),
             )
             unsettle(db, series, n_instances=not is_conflict, n_conflicts=is_conflict, n_bytes=arrival.n_bytes)
-        elif is_new_origin or _stands_for_series(db, series, instance):
+        elif is_new_origin or arrival.is_mending or _stands_for_series(db, series, instance):
             if not is_new_origin:
                 db.note(Event("receiving again", actor=arrival.sender, detail=_named(instance)))
             unsettle(db, series)
-            failed = db.execute("SELECT id FROM jobs WHERE primary_series = ? AND state = 'failed'", (series,))
-            for [job] in failed.fetchall():
+            query = "SELECT job FROM job_inputs JOIN jobs ON id = job WHERE series = ? AND +state = 'failed'"
+            for [job] in db.execute(query, (series,)).fetchall():
                 move(db, job, JobState.WAITING, "Its series is being sent again.", n_attempts=0)
+        else:  # A copy was acknowledged too, so retention starts anew. So does the quiet time, if it is running.
+            touch(db, series)
+            db.execute(
+                "UPDATE series SET revision = revision + 1"
+                " WHERE id = ? AND receiving AND n_instances > coalesce(n_expected, 0)",
+                (series,),
+            )
 
 
 def unsettle(db: Database, series: int, *, n_instances: int = 0, n_conflicts: int = 0, n_bytes: int = 0) -> None:

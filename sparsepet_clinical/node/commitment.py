@@ -89,7 +89,9 @@ def take_answer(ledger: Ledger, answer: Commitment) -> None:
 
 def _send_again(db: Database, job: int, destination: str, reason: str) -> None:
     row = db.job(job)
-    newer = db.execute("SELECT 1 FROM jobs WHERE replaces = ?", (job,)).fetchone()
+    newer = db.execute(
+        "SELECT 1 FROM jobs WHERE primary_series = ? AND replaces = ?", (row["primary_series"], job)
+    ).fetchone()
     db.execute(
         "UPDATE deliveries SET commitment = 'failed', sent = '[]', withdrawn = withdrawn OR ?"
         " WHERE job = ? AND destination = ?",

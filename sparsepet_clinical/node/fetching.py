@@ -64,10 +64,11 @@ class Fetcher:
         notes = {pacs: self._fetch(pacs, number, primary, roles) for pacs in self._clients if roles}
         with self._ledger.transaction() as db:
             note = " ".join(text for text, _ in notes.values())
-            db.execute("UPDATE jobs SET n_fetches = n_fetches + 1, fetch_note = ? WHERE id = ?", (note, number))
-            if not job["n_fetches"]:
+            query = "UPDATE jobs SET n_fetches = n_fetches + 1, fetch_note = ? WHERE id = ? RETURNING n_fetches = 1"
+            [is_first] = db.execute(query, (note, number)).fetchone()  # `jobs retry` may have reset the count.
+            if is_first:
                 request_replan(db, job["primary_series"])
-            if note != job["fetch_note"] or not job["n_fetches"]:
+            if note != job["fetch_note"] or is_first:
                 level = max((level for _, level in notes.values()), default=logging.INFO)
                 db.note(Event("was looked up", number, detail=note, level=level))
 

@@ -28,6 +28,12 @@ def require_node(folder: Path) -> None:
         raise InputError(f"{folder} is not a node: it has no {CONFIG_NAME}. Make one with `init`.")
 
 
+def require_owner(path: Path) -> None:
+    """Root may write anywhere, but the node could not read what it wrote."""
+    if os.geteuid() == 0 and (owner := path.stat().st_uid):
+        raise InputError(f"{path} belongs to another user. Run this as that user, with `sudo -u '#{owner}'`.")
+
+
 def spooled_path(folder: Path, sha256: str) -> Path:
     return folder / "spool" / f"{sha256}.dcm"
 

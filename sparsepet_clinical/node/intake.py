@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,6 +23,10 @@ _SHORT_OF_COUNT_S = 1
 
 _PENDING_STUDIES = """
     SELECT DISTINCT study_uid FROM jobs JOIN series ON series.id = primary_series WHERE state IN ('waiting', 'queued')
+"""
+_STUDIES_USING = """
+    SELECT study_uid FROM job_inputs JOIN jobs ON jobs.id = job JOIN series ON series.id = primary_series
+    WHERE series = ? AND (state IN ('running', 'held') OR EXISTS (SELECT 1 FROM owed WHERE owed.job = jobs.id))
 """
 
 
@@ -51,18 +56,24 @@ class Intake:
         now, deadlines, busy_studies = self._clock(), [], set()
         faults: list[Exception] = []
         query = "SELECT id, study_uid, revision, n_instances, n_expected, n_conflicts FROM series WHERE receiving"
+        complete = defaultdict(list)
         for series in self._ledger.rows(query):
+            if (due := self._settles_at(series, now)) > now:
+                deadlines.append(due)
+                busy_studies.add(series["study_uid"])
+            else:
+                complete[series["study_uid"]].append(series)
+        for study_uid, its_series in complete.items():
             with _kept_in(faults):
-                due = self._settles_at(series, now)
-                if due > now or not self._settle(series):
-                    deadlines.append(due)
-                    busy_studies.add(series["study_uid"])
+                if not self._settle(study_uid, its_series):
+                    deadlines.append(now)
+                    busy_studies.add(study_uid)
         for [study_uid] in self._ledger.rows("SELECT study_uid FROM replans"):
             self._optional_due.setdefault(study_uid, now)
             with _kept_in(faults), self._ledger.transaction() as db:
                 db.execute("DELETE FROM replans WHERE study_uid = ?", (study_uid,))
                 self._planner.plan(db, study_uid, wait_for_optional=True)
-            self._ledger.on_change()  # Its queued jobs may now start, though none has changed its state.
+            self._ledger.on_change()  # Its jobs may now start or deliver, though none has changed its state.
         for study_uid, due in list(self._optional_due.items()):
             with _kept_in(faults):
                 if due > now:
@@ -93,27 +104,31 @@ class Intake:
         is_whole = series["n_instances"] == series["n_expected"] and not series["n_conflicts"]
         return now if is_whole else since + _SHORT_OF_COUNT_S
 
-    def _settle(self, series: sqlite3.Row) -> bool:
-        """Record the header and the jobs that follow from it together, so that a crash loses neither.
+    def _settle(self, study_uid: str, complete: Sequence[sqlite3.Row]) -> bool:
+        """Record the headers and the jobs that follow from them together, so that a crash loses neither.
 
-        False if another object came meanwhile.
+        Matching sees them all at once, or a job would start with whichever came first. False if more came meanwhile.
         """
-        header = self._describe(series["id"])
-        scanner_wide = is_scanner_wide(header, self._plugins)
+        described = [(series, self._describe(series["id"])) for series in complete]
         with self._ledger.transaction() as db:
-            if not db.execute(
-                "UPDATE series SET receiving = 0, header = ?, scanner_wide = ? WHERE id = ? AND revision = ?",
-                (self._spool.dump_header(header), scanner_wide, series["id"], series["revision"]),
-            ).rowcount:
-                return False
-            self._explain(db, series["id"], header)
-            db.note(
-                Event("received", detail=f"series {header.series_uid} ({header.kind}, {len(header.files)} objects)")
-            )
-            self._planner.plan(db, series["study_uid"], wait_for_optional=True)
-            if scanner_wide:
-                db.execute(f"INSERT OR IGNORE INTO replans {_PENDING_STUDIES}")
-        del self._last_change[series["id"]]
+            settled = [series["id"] for series, header in described if self._record(db, series, header)]
+            if settled:
+                self._planner.plan(db, study_uid, wait_for_optional=True)
+        for number in settled:
+            del self._last_change[number]
+        return len(settled) == len(complete)
+
+    def _record(self, db: Database, series: sqlite3.Row, header: SeriesHeader) -> bool:
+        scanner_wide = is_scanner_wide(header, self._plugins)
+        if not db.execute(
+            "UPDATE series SET receiving = 0, header = ?, scanner_wide = ? WHERE id = ? AND revision = ?",
+            (self._spool.dump_header(header), scanner_wide, series["id"], series["revision"]),
+        ).rowcount:
+            return False
+        self._explain(db, series["id"], header)
+        db.note(Event("received", detail=f"series {header.series_uid} ({header.kind}, {len(header.files)} objects)"))
+        if scanner_wide:
+            db.execute(f"INSERT OR IGNORE INTO replans {_PENDING_STUDIES} UNION {_STUDIES_USING}", (series["id"],))
         return True
 
     def _end_optional_wait(self, study_uid: str) -> bool:

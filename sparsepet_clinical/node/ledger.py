@@ -3,13 +3,13 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.node.folder import LEDGER_NAME, require_node, sole_use
+from sparsepet_clinical.node.folder import CONFIG_NAME, LEDGER_NAME, require_node, require_owner, sole_use
 from sparsepet_clinical.node.migrate import LEDGER_VERSION, migrate
 
 _LOG = logging.getLogger(__name__)
@@ -37,10 +37,12 @@ class Event:
 
 
 class Database(sqlite3.Connection):
-    """The ledger's connection. `events` are those of the transaction in hand."""
+    """The ledger's connection. `events` and `before_commit` are those of the transaction in hand."""
 
     folder: Path
     events: list[Event]
+    before_commit: dict[Hashable, Callable[[], None]]
+    """Each is called once, when all else is done."""
 
     def note(self, event: Event) -> None:
         self.execute(
@@ -86,7 +88,10 @@ class Ledger:
         """Commits if the block succeeds, and rolls back if not."""
         with self._begun("IMMEDIATE") as db:
             events = db.events = []
+            db.before_commit = {}
             yield db
+            for call in db.before_commit.values():
+                call()
             self.commit(db)
         for event in events:
             _log(event)
@@ -144,10 +149,13 @@ class Ledger:
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[Ledger]:
+def opened(folder: Path, *, to_change: bool = False) -> Iterator[Ledger]:
     """The ledger of a node that may or may not be running, on a connection of its own."""
     if not (folder / LEDGER_NAME).exists():
         require_node(folder)
+        require_owner(folder / CONFIG_NAME)
+    elif to_change:
+        require_owner(folder / LEDGER_NAME)
     with closing(Ledger(folder)) as ledger:
         try:
             yield ledger

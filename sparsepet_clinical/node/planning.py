@@ -21,6 +21,8 @@ _LOG = logging.getLogger(__name__)
 
 _CONFLICT = "Different objects came under one instance UID in its {} series. Choose between them with `jobs choose`."
 _CHANGED = "Its series have changed, and job {} stands for them."
+_NO_ROUTE = "No route fits its series any more. Mend node.toml and restart the node, or cancel the job."
+_NO_PLUGIN = "Its plugin is missing or faulty: see the log. Mend that and restart the node, or cancel the job."
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,23 @@ class Planner:
             (study_uid,),
         )
         series = {self._spool.load_header(row["header"]): row for row in sorted(rows, key=lambda row: row["id"])}
+        matched, kept = set(), set()
         for plugin in self._plugins:
             try:
                 matches = [one for one in match(plugin, list(series)) if one.primary.study_uid == study_uid]
             except Exception as error:  # A plugin's faulty objection must not hold up the other plugins.
                 _LOG.error("Matching for %s raised %s in study %s", plugin.name, type(error).__name__, study_uid)
                 continue
-            kept = [n for one in matches for n in self._plan_match(db, plugin.name, one, series, wait_for_optional)]
-            pending = db.execute(
-                "SELECT jobs.id FROM series JOIN jobs ON primary_series = series.id"
-                " WHERE study_uid = ? AND plugin = ? AND +state IN ('waiting', 'queued')",
-                (study_uid, plugin.name),
-            )
-            for number in {number for [number] in pending}.difference(kept):
-                states.move(db, number, JobState.SUPERSEDED, "Its series make another job, or none.")
+            matched.add(plugin.name)
+            kept |= {n for one in matches for n in self._plan_match(db, plugin.name, one, series, wait_for_optional)}
+        jobs = db.execute(
+            "SELECT jobs.* FROM series JOIN jobs ON primary_series = series.id WHERE study_uid = ?", (study_uid,)
+        )
+        for job in [job for job in jobs if job["id"] not in kept]:
+            if job["state"] in PENDING and job["plugin"] not in matched:
+                states.move(db, job["id"], JobState.WAITING, _NO_PLUGIN)
+            elif job["state"] in PENDING or self._is_outdated(db, job):
+                states.move(db, job["id"], JobState.SUPERSEDED, "Its series make another job, or none.")
 
     def _plan_match(
         self, db: Database, plugin: str, one: Match, rows: Mapping[SeriesHeader, sqlite3.Row], wait_for_optional: bool
@@ -79,7 +84,11 @@ class Planner:
         digests = {role: series_sha256(header, self._spool.digest) for role, header in one.inputs.items()}
         query = "SELECT * FROM jobs WHERE primary_series = ? AND plugin = ? AND state != 'superseded' ORDER BY id"
         jobs = db.execute(query, (primary, plugin)).fetchall()
-        taken = routes_taken(db, self._config, plugin, primary)
+        if not (taken := routes_taken(db, self._config, plugin, primary)):
+            pending = [job["id"] for job in jobs if job["state"] in PENDING]
+            for number in pending:  # The route may be mistyped, and a superseded job's series would expire.
+                states.move(db, number, JobState.WAITING, _NO_ROUTE)
+            return pending
         return [
             self._plan_line(
                 db,
@@ -92,8 +101,10 @@ class Planner:
 
     def _plan_line(self, db: Database, wanted: _Wanted, jobs: list[sqlite3.Row], wait_for_optional: bool) -> int:
         started = [job for job in jobs if job["state"] not in PENDING]
-        if started and _stands(db, started[-1], wanted):
-            number, overtaken = started[-1]["id"], started[:-1] if started[-1]["folder"] else []
+        if started and _stands(db, last := started[-1], wanted) and not self._is_outdated(db, last):
+            # Jobs of the very same series are those of routes that have since become one.
+            number = last["id"]
+            overtaken = [job for job in started if last["folder"] and _digests_of(job) != _digests_of(last)]
         else:
             pending = next((job for job in jobs if job["state"] in PENDING), None)
             number = self._keep_pending(db, wanted, pending, wait_for_optional)
@@ -103,8 +114,21 @@ class Planner:
                 states.move(db, job["id"], JobState.SUPERSEDED, _CHANGED.format(number))
         return number
 
+    def _is_outdated(self, db: Database, job: sqlite3.Row) -> bool:
+        """Whether the job has more to give, and one of its own series is no longer what it took."""
+        if not states.is_unfinished(db, job):
+            return False
+        had = _digests_of(job)
+        settled = db.execute(
+            "SELECT role, series.header FROM job_inputs JOIN series ON id = series"
+            " WHERE job = ? AND NOT receiving AND NOT n_conflicts",
+            (job["id"],),
+        )
+        spool = self._spool
+        return any(series_sha256(spool.load_header(header), spool.digest) != had[role] for role, header in settled)
+
     def _keep_pending(self, db: Database, wanted: _Wanted, job: sqlite3.Row | None, wait_for_optional: bool) -> int:
-        if job and job["state"] == JobState.QUEUED and json.loads(job["signature"]) == wanted.digests:
+        if job and job["state"] == JobState.QUEUED and _digests_of(job) == wanted.digests:
             wait_for_optional = False  # It has had its wait.
         elif self._config.fetch_from and not (job and job["n_fetches"]):
             wait_for_optional = True  # The PACS has yet to be asked.
@@ -129,9 +153,13 @@ class Planner:
         return number
 
 
+def _digests_of(job: sqlite3.Row) -> dict[str, str]:
+    return json.loads(job["signature"])
+
+
 def _stands(db: Database, job: sqlite3.Row, wanted: _Wanted) -> bool:
     """Whether a job that has started, or was cancelled, leaves no call for another."""
-    had, primary_role = json.loads(job["signature"]), next(iter(wanted.digests))
+    had, primary_role = _digests_of(job), next(iter(wanted.digests))
     query = "SELECT 1 FROM job_inputs JOIN series ON id = series WHERE job = ? AND series.header IS NULL"
     if db.execute(query, (job["id"],)).fetchone():
         return True  # The ledger is being rebuilt, and the match has yet to see one of the job's series.

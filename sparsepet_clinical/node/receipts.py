@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from sparsepet_clinical.node.ledger import Database
@@ -29,6 +30,11 @@ class Receipt:
 
 
 def write_receipts(db: Database, primary_series: int) -> None:
+    """At the transaction's end, so that the file never tells of half of it, such as half of a rebuild."""
+    db.before_commit["receipts", primary_series] = partial(_write, db, primary_series)
+
+
+def _write(db: Database, primary_series: int) -> None:
     query = "SELECT * FROM jobs WHERE primary_series = ? AND (folder NOT NULL OR state = 'cancelled') ORDER BY id"
     receipts = [
         Receipt(

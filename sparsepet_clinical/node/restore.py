@@ -12,7 +12,7 @@ from sparsepet_clinical.node.config import NodeConfig
 from sparsepet_clinical.node.folder import JOBS_FOLDER, spooled_path
 from sparsepet_clinical.node.ledger import Database
 from sparsepet_clinical.node.receipts import Receipt, read_receipts
-from sparsepet_clinical.node.results import let_out, owe, record_result
+from sparsepet_clinical.node.results import let_out, owe, record_result, update_delivered
 from sparsepet_clinical.node.routes import destinations_of, route_of
 from sparsepet_clinical.node.states import WITHDRAWN, JobState
 from sparsepet_clinical.pipeline.digest import combine
@@ -54,15 +54,17 @@ def _restore(db: Database, receipt: Receipt, config: NodeConfig | None = None) -
     except InputError:  # The job is entered all the same, since its result may well have gone out.
         record = None
     state = JobState(receipt.state)
-    job = states.create(db, state, receipt.reason, primary_series=primary["id"], outgoing="{}", **columns)
+    # Until its record says otherwise, a destination is owed whatever another has had. 0 is an unknown count.
+    outgoing = json.dumps({uid: 0 for sent in receipt.sent.values() for uid in sent} or {"lost": 0})
+    job = states.create(db, state, receipt.reason, primary_series=primary["id"], outgoing=outgoing, **columns)
     inputs = [(job, role, row["id"]) for role, row in series.items() if row]
     db.executemany("INSERT INTO job_inputs VALUES (?, ?, ?, '')", inputs)
     for destination, sent in receipt.sent.items():
         db.execute(
-            "INSERT INTO deliveries (job, destination, sent, n_attempts, delivered, withdrawn)"
-            " VALUES (?, ?, ?, 1, ?, ?)",
-            (job, destination, json.dumps(sent), not record, state in WITHDRAWN),
+            "INSERT INTO deliveries (job, destination, sent, n_attempts, withdrawn) VALUES (?, ?, ?, 1, ?)",
+            (job, destination, json.dumps(sent), state in WITHDRAWN),
         )
+    update_delivered(db, job)
     if config:
         owe(db, job, destinations_of(config, route_of(db, config, db.job(job))))
     if record and receipt.folder:

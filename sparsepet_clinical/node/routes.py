@@ -27,6 +27,9 @@ _ORIGINS = """
     ORDER BY origins.rowid
 """
 
+_KNOWN_SENDERS: set[tuple[str, str]] = set()
+"""Each route's sender with those found to be it, so that an outage of DNS sends no result by another route."""
+
 
 @dataclass(frozen=True)
 class Routed:
@@ -105,9 +108,11 @@ def _origin_fits(route: Route, sender: str, called: str) -> bool:
     if route.called not in (None, called):
         return False
     title, _, host = sender.rpartition("@")
-    if route.sender and "@" in route.sender:
-        return is_allowed(Sender(title, host), [Sender.parse(route.sender)])
-    return route.sender in (None, title)
+    if not route.sender or "@" not in route.sender:
+        return route.sender in (None, title)
+    if (route.sender, sender) not in _KNOWN_SENDERS and is_allowed(Sender(title, host), [Sender.parse(route.sender)]):
+        _KNOWN_SENDERS.add((route.sender, sender))
+    return (route.sender, sender) in _KNOWN_SENDERS
 
 
 def _headers_fit(db: Database, route: Route, series: int) -> bool:

@@ -20,10 +20,11 @@ from sparsepet_clinical.pipeline.failure import without_identity
 from sparsepet_clinical.pipeline.job import make_job
 from sparsepet_clinical.pipeline.layout import read_finished
 from sparsepet_clinical.plugin.discovery import Installed
-from sparsepet_clinical.qa.record import QaRecord
+from sparsepet_clinical.qa.record import read_record
 from sparsepet_clinical.staging import sync
 
-_Outcome = tuple[str, QaRecord] | Failure
+_Outcome = str | Failure
+"""The folder under which a result is to be published, or why there is none."""
 _FULL_DISK_PAUSES = 6
 """After a full disk, the runner rests this many times as long as after a failed delivery."""
 
@@ -89,11 +90,13 @@ class Runner:
             )
             out, folder = attempt_folder(self._folder, row["attempt"]), f"{JOBS_FOLDER}/{job.name}"
             if (self._folder / folder).exists():
-                return folder, read_finished(self._folder / folder)
+                read_finished(self._folder / folder)
+                return folder
             out.mkdir(mode=0o700, exist_ok=True)
             progress = ProgressFile(self._folder, row["attempt"])
             if not (failure := self._worker.run(job, out, progress, lambda: self._is_wanted(row))):
-                return folder, read_finished(out / job.name)
+                read_finished(out / job.name)
+                return folder
         except Exception as error:
             failure = failure_of(error)
         return replace(failure, reason=without_identity(failure.reason, patients))
@@ -112,13 +115,12 @@ class Runner:
                     if outcome.is_blameless:
                         self._rest_until = time.monotonic() + _FULL_DISK_PAUSES * self._config.retry_s
             return
-        folder, record = outcome
         with self._ledger.transaction() as db:  # After a crash, this says whose the folder is.
-            db.execute("UPDATE attempts SET folder = ? WHERE id = ?", (folder, job["attempt"]))
+            db.execute("UPDATE attempts SET folder = ? WHERE id = ?", (outcome, job["attempt"]))
         with self._ledger.transaction() as db:
             if attempts.is_current(db, job):
-                if not (final := self._folder / folder).exists():
+                if not (final := self._folder / outcome).exists():  # Another route's job may have the same key.
                     (out / final.name).rename(final)
                 sync(final.parent)
-                attempts.succeed(db, self._config, job, folder, record)
+                attempts.succeed(db, self._config, job, outcome, read_record(final))
         shutil.rmtree(out, ignore_errors=True)

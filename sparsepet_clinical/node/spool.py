@@ -54,6 +54,8 @@ class Arrival:
     received: datetime
     n_bytes: int
     path: Path
+    is_mending: bool = False
+    """It takes the place of a file that was lost or damaged."""
 
 
 class Catalogue(Protocol):
@@ -89,6 +91,7 @@ class Spool:
         for folder in (self._folder, self._incoming):
             folder.mkdir(mode=0o700, exist_ok=True)
         sync(node_folder)
+        sync(self._folder)  # A kill may have come just after a rename, and that file can now vouch for a duplicate.
         for unacknowledged in self._incoming.glob(f"{PARTIAL_PREFIX}*"):
             unacknowledged.unlink()
 
@@ -191,6 +194,7 @@ class Spool:
                         draft.replace(arrival.path)
                         sync(self._folder)
                         twin = arrival.sha256 if arrival.sha256 in known else None
+                        arrival = replace(arrival, is_mending=twin is not None)
                     self._catalogue.record(db, arrival, twin)
             except BaseException:
                 if is_new_file:

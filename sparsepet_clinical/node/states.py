@@ -1,5 +1,6 @@
 """A job's states, and the only changes of state that there are."""
 
+import json
 import logging
 import sqlite3
 from enum import StrEnum
@@ -92,5 +93,9 @@ def request_replan(db: Database, series: int) -> None:
 
 
 def _event(job: sqlite3.Row, actor: str) -> Event:
-    detail = f"{job['plugin']}. {job['reason']}".strip()
+    """A result's reasons are a plugin's own words, which may name the patient, so they are left out."""
+    reason, holds = job["reason"], json.loads(job["held_for"])
+    if job["state"] in WITH_RESULT:
+        reason = f"Verdict: {job['verdict'] or 'unknown'}." + " Its model awaits `accept`." * (Hold.MODEL in holds)
+    detail = f"{job['plugin']}. {reason}".strip()
     return Event(f"job {job['state']}", job["id"], actor, detail, _LEVELS.get(job["state"], logging.INFO))

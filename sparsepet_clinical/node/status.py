@@ -210,6 +210,8 @@ def _status(
         reason = "{}: {} of {}".format(*progress)
     elif awaited:
         reason = f"{reason} {job['fetch_note']}".strip()
+    elif is_disputed and not all(one.delivered or one.withdrawn for one in deliveries):
+        reason = f"Nothing is sent until `jobs choose` settles the conflicting copies in its series. {reason}".strip()
     is_all_out = state is JobState.DONE and {one.delivered for one in deliveries if not one.withdrawn} == {True}
     can = {
         "retry": state not in (JobState.QUEUED, JobState.RUNNING, JobState.SUPERSEDED) and not job["replaced_by"],

@@ -38,16 +38,19 @@ class Worker:
             self._replace()
         try:
             if not self._is_ready:
-                self._await_answer(_START_S, is_wanted)
+                self._await_answer(_START_S, "the time for loading the plugins", is_wanted)
                 self._is_ready = True
             self._connection.send((job, out, progress))
-            return self._await_answer(self._limit_s, is_wanted)
+            return self._await_answer(self._limit_s, "job_limit_s", is_wanted)
         except _StoppedError as stopped:
             failure = stopped.failure
         except (EOFError, ConnectionError):
             self._process.join(5)
             cause = ", perhaps for lack of memory" * (self._process.exitcode == -signal.SIGKILL)
             failure = Failure(f"Its worker died with code {self._process.exitcode}{cause}.", is_crash=True)
+        except BaseException:  # Left running, it would give this job's answer for the next.
+            self.close()
+            raise
         self.close()
         return failure
 
@@ -77,7 +80,7 @@ class Worker:
         self._is_ready = False
         self._start()
 
-    def _await_answer(self, limit_s: float, is_wanted: Callable[[], bool]) -> Failure | None:
+    def _await_answer(self, limit_s: float, limit_name: str, is_wanted: Callable[[], bool]) -> Failure | None:
         deadline = time.monotonic() + limit_s
         while not self._connection.poll(_WATCH_S):
             if not self._process.is_alive():  # A process that it started may be holding the pipe open.
@@ -85,7 +88,7 @@ class Worker:
             if not is_wanted():
                 raise _StoppedError(Failure("The node was stopped while it ran.", is_blameless=True))
             if time.monotonic() > deadline:
-                raise _StoppedError(Failure(f"It ran for longer than job_limit_s, {limit_s:g} s, and was stopped."))
+                raise _StoppedError(Failure(f"It ran for longer than {limit_name}, {limit_s:g} s, and was stopped."))
             if self._memory_mb() > self._limit_mb:
                 text = f"It took more memory than job_memory_mb, {self._limit_mb:.0f} MB, and was stopped."
                 raise _StoppedError(Failure(text))

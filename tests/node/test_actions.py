@@ -1,11 +1,14 @@
 """Holds, and what operators do about them."""
 
 import json
+import os
+from dataclasses import replace
 
 import pytest
 
 from sparsepet_clinical.models.manifest import file_sha256
 from sparsepet_clinical.node.status import read_audit, read_awaited_models
+from tests.support import toy_plugins
 from tests.support.bench import SEND
 from tests.support.cli import error_of, run
 from tests.support.dicom_files import change, mr_slices, pet_slices, save
@@ -63,6 +66,18 @@ def test_an_image_that_failed_qa_needs_both_a_release_and_an_accepted_model(benc
     assert json.loads(next(bench.folder.glob("jobs/*/qa.json")).read_text())["release"]["reason"] == "Quixote moved"
     assert "is done" in error_of("jobs", "release", bench.folder, 1, "--reason", "Again")
     assert "delivered already" in error_of("jobs", "cancel", bench.folder, 1)
+
+
+def test_a_plugins_warning_reaches_neither_log_nor_audit_trail(bench, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    plain = toy_plugins.run_images
+    monkeypatch.setattr(
+        toy_plugins, "run_images", lambda *given: replace(plain(*given), warnings=("Quixote.s is odd",))
+    )
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.work()
+    assert ("Quixote" in bench.jobs()[0].reason, "Verdict: warn" in caplog.text) == (True, True)
+    assert "Quixote" not in caplog.text + str(read_audit(bench.folder))
 
 
 def test_the_sites_limits_decide_the_verdict(bench, tmp_path):
@@ -129,6 +144,16 @@ def test_a_conflict_stops_a_result_that_has_not_gone_out(bench, tmp_path, keep, 
     bench.receive(save(change(slices, PatientWeight=80), tmp_path / "b"))
     bench.pacs.come_up()
     assert (bench.work(), bench.pacs.stored) == (["done", "waiting"], [])
+    assert "`jobs choose`" in bench.jobs()[0].reason
     run("jobs", "choose", bench.folder, 2, "--keep", keep)
     assert bench.work() == states
     assert [one.PatientWeight for one in bench.pacs.stored] == [70 if keep == "first" else 80] * 5
+
+
+def test_root_may_look_at_another_users_node_but_leaves_no_file_that_it_could_not_read(bench, tmp_path, monkeypatch):
+    bench.receive(save_pet(tmp_path / "pet"))
+    if os.geteuid() == 0:
+        os.chown(bench.folder / "ledger.sqlite", 4711, 4711)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    assert "sudo -u" in error_of("jobs", "cancel", bench.folder, 1)
+    assert (bench.after(0), (bench.folder / "receipts").exists()) == ([("waiting", "pet")], False)

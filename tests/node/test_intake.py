@@ -2,7 +2,7 @@ import json
 import time
 from dataclasses import replace
 
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from sparsepet_clinical.dicom.raw_pack import write_container
 from sparsepet_clinical.plugin import Role, Scope, SeriesKind
@@ -185,3 +185,11 @@ def test_a_series_that_nothing_takes_is_listed_with_the_reason_until_a_job_has_i
     bench.receive(save_pet(tmp_path / "pet"))
     listed = run("jobs", "list", bench.folder).stdout
     assert (scout["series_uid"] in listed, t1["series_uid"] in listed) == (True, False)
+
+
+def test_a_sender_that_starts_again_from_the_first_slice_keeps_the_series_open(bench, tmp_path):
+    pet = save_pet(tmp_path / "pet", NumberOfSlices=None)
+    bench.receive(pet[:3])
+    for path in sorted(pet[:3], key=lambda path: dcmread(path).SOPInstanceUID):
+        assert bench.after(9) == []
+        bench.receive([path])

@@ -1,11 +1,17 @@
 """Late instances, and routes."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
+from sparsepet_clinical.network import access
 from sparsepet_clinical.node.status import read_untaken
+from sparsepet_clinical.plugin import Role, Scope, SeriesKind
 from sparsepet_clinical.qa.record import read_record
 from tests.support.bench import PACS, SEND
-from tests.support.cli import error_of
+from tests.support.cli import error_of, run
+from tests.support.toy_plugins import TOY, takes
 from tests.support.toy_site import save_pet, save_t1
 
 RESEARCH = "RESEARCH@research.invalid:104"
@@ -94,3 +100,62 @@ def test_new_routes_or_settings_do_not_redo_a_finished_job(bench, tmp_path):
     bench.restart(ROUTES)
     bench.receive(pet, called="STRONG")
     assert (bench.work(), bench.inboxes[RESEARCH].stored) == (["done"], [])
+
+
+def test_a_result_is_not_sent_once_late_instances_show_that_its_series_does_not_suit(bench, tmp_path):
+    short = Role("pet", lambda header: "it is too long" if len(header.files) > 5 else None)
+    bench.restart(plugins=[replace(TOY, roles=(short,))])
+    pet = save_pet(tmp_path / "pet", NumberOfSlices=None)
+    bench.receive(pet[:5])
+    bench.worker.meanwhile = lambda: bench.receive(pet[5:])
+    bench.work()
+    assert (bench.work(), bench.pacs.stored) == (["superseded"], [])
+    assert read_untaken(bench.folder)[0].reason == "toy: it is too long."
+
+
+@pytest.mark.parametrize("scope", list(Scope))
+def test_a_result_is_not_sent_once_another_of_its_series_proves_incomplete(bench, tmp_path, scope):
+    bench.restart(plugins=[replace(TOY, roles=(TOY.roles[0], Role("t1", takes(SeriesKind.T1), False, scope)))])
+    scanner = {"Manufacturer": "M", "ManufacturerModelName": "N", "DeviceSerialNumber": "7"}
+    daily = {"StudyInstanceUID": "1.2.9", "SeriesDate": "20250301", "SeriesTime": "060000"}
+    t1 = save_t1(tmp_path / "t1", **scanner, **(daily if scope is Scope.SCANNER else {}))
+    bench.receive(t1[:4] + save_pet(tmp_path / "pet", **scanner))
+    bench.pacs.go_down()
+    assert (bench.work(), len(bench.jobs()[0].inputs)) == (["done"], 2)
+    bench.receive(t1[5:])
+    bench.pacs.come_up()
+    assert bench.work() == ["superseded", "done"]
+    assert (len(bench.jobs()[1].inputs), len(bench.pacs.stored)) == (1, 5)
+
+
+def test_two_routes_that_become_one_keep_both_their_results(bench, tmp_path):
+    bench.restart(ROUTES)
+    bench.inboxes[RESEARCH].go_down()
+    pet = save_pet(tmp_path / "pet", StationName="PETMR 1")
+    bench.receive(pet, called="STRONG")
+    bench.receive(pet)
+    bench.work()
+    bench.restart(f'send_to = ["{PACS}", "{RESEARCH}"]')
+    bench.inboxes[RESEARCH].come_up()
+    bench.receive(pet)
+    assert (bench.work(), len(bench.inboxes[RESEARCH].stored)) == (["done", "done"], 5)
+
+
+def test_a_job_whose_route_or_plugin_has_gone_says_so_and_waits_for_its_return(bench, tmp_path):
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.restart(ROUTES)
+    assert bench.work() == ["waiting"]
+    assert "No route fits" in bench.jobs()[0].reason
+    bench.restart(SEND, plugins=())
+    run("jobs", "retry", bench.folder, 1)
+    assert bench.work() == ["waiting"]
+    assert "plugin is missing" in bench.jobs()[0].reason
+    bench.restart()
+    assert bench.work() == ["done"]
+
+
+def test_an_outage_of_dns_does_not_move_a_job_to_another_route(bench, tmp_path, monkeypatch):
+    bench.restart(f"{SEND}routes = [{{plugin = 'toy', sender = 'A@localhost', send_to = []}}, {{plugin = 'toy'}}]")
+    bench.receive(save_pet(tmp_path / "pet"))
+    monkeypatch.setattr(access, "addresses_of", lambda host: set())
+    assert (bench.work(), bench.pacs.stored) == (["done"], [])

@@ -1,16 +1,18 @@
 import errno
+import shutil
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from pydicom import dcmread
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.node import attempts, states
+from sparsepet_clinical.node import attempts, recovery, states
 from sparsepet_clinical.node.folder import network_filesystem
 from sparsepet_clinical.node.states import JobState
-from tests.support.bench import SEND
+from tests.support.bench import PACS, SEND
 from tests.support.cli import error_of, run
 from tests.support.dicom_files import change, pet_slices, save
 from tests.support.toy_plugins import toy_model
@@ -119,12 +121,14 @@ def test_a_result_waits_for_a_ledger_that_cannot_be_written(bench, tmp_path, mon
 def test_a_missing_object_is_reported_and_sending_it_again_mends_the_job(bench, tmp_path, caplog):
     pet = save_pet(tmp_path / "pet")
     bench.receive(pet)
-    next(bench.folder.glob("spool/*")).unlink()
+    [[lost, _]] = bench.ledger.rows("SELECT sha256, max(sop_instance_uid) FROM instances")
+    bench.spool.path(lost).unlink()
     bench.restart()
     assert "1 objects are missing" in caplog.text
     assert bench.work() == ["failed"]
-    bench.receive(pet)
-    assert bench.work() == ["done"]
+    for path in sorted(pet, key=lambda path: dcmread(path).SOPInstanceUID):  # The node looks before the last is back.
+        bench.receive([path])
+    assert (bench.work()[-1], len(bench.pacs.stored)) == ("done", 5)
 
 
 def test_a_job_cannot_skip_a_state(bench, tmp_path):
@@ -154,3 +158,42 @@ def test_a_network_filesystem_is_refused(tmp_path, monkeypatch):
     found = [network_filesystem(tmp_path / name) for name in ("a/node", "link", "a/local", "ab")]
     assert found == ["nfs4", "nfs4", None, None]
     assert "network filesystem (nfs4)" in error_of("init", tmp_path / "a/node")
+
+
+def test_a_rebuild_that_is_cut_short_forgets_no_cancellation(bench, tmp_path, monkeypatch):
+    bench.restart(f"{SEND}routes = [{{plugin = 'toy', called = 'QA', settings.gain = 4}}, {{plugin = 'toy'}}]")
+    pet = save_pet(tmp_path / "pet")
+    bench.receive(pet, called="QA")
+    bench.work()
+    bench.receive(pet)
+    run("jobs", "cancel", bench.folder, 2)
+    bench.lose_ledger()
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(recovery, "redirect_unlisted", raising(Killed))
+        bench.restart()
+    bench.restart()
+    assert [job.state for job in bench.jobs()] == ["held", "cancelled"]
+
+
+def test_a_rebuild_does_not_redo_a_job_for_one_of_two_equal_series(bench, tmp_path):
+    bench.restart(f"{SEND}[plugins.toy]\ngain = 4")
+    bench.receive(save_t1(tmp_path / "t1") + save_t1(tmp_path / "equal"))
+    bench.after(10)
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.work()
+    bench.lose_ledger()
+    bench.restart()
+    assert (bench.work(), bench.worker.n_runs) == (["held"], 1)
+
+
+def test_a_result_that_was_lost_with_the_ledger_does_not_pass_for_delivered(bench, tmp_path):
+    bench.restart(f'send_to = ["{PACS}", "OTHER@other.invalid:104"]')
+    bench.pacs.go_down()
+    bench.receive(save_pet(tmp_path / "pet"))
+    bench.work()
+    bench.lose_ledger()
+    shutil.rmtree(bench.folder / "jobs")
+    bench.restart()
+    bench.work()
+    outcomes = {one.destination == PACS: (one.delivered, bool(one.reason)) for one in bench.jobs()[0].deliveries}
+    assert outcomes == {True: (False, True), False: (True, False)}

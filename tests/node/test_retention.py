@@ -2,6 +2,8 @@ import json
 import time
 from dataclasses import replace
 
+from pydicom import dcmread
+
 from sparsepet_clinical.node.status import read_audit
 from sparsepet_clinical.plugin import Role, Scope, SeriesKind
 from tests.support.bench import SEND
@@ -78,3 +80,14 @@ def test_a_scanners_series_outlives_its_study_and_forever_keeps_all(bench, tmp_p
     bench.restart(SEND + HOUR, plugins)
     bench.sweep(100)
     assert kept(bench) == [6, 0, 0]
+
+
+def test_an_acknowledged_copy_keeps_its_study_as_long_as_a_new_object_would(bench, tmp_path):
+    bench.restart(HOUR)
+    t1 = save_t1(tmp_path / "t1")
+    bench.receive(t1)
+    bench.work()
+    bench.sweep(3500)
+    bench.receive([max(t1, key=lambda path: dcmread(path).SOPInstanceUID)])
+    bench.sweep(400)
+    assert len(list(bench.folder.glob("spool/*"))) == 6

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from sparsepet_clinical.network.commitment import Commitment
+from sparsepet_clinical.node.commitment import take_answer
 from sparsepet_clinical.node.status import read_jobs, read_summary
 from tests.support.bench import PACS
 from tests.support.toy_site import save_pet
@@ -36,6 +38,8 @@ def test_a_study_costs_as_much_in_a_large_ledger_as_in_an_empty_one(bench, tmp_p
         for path in save_pet(tmp_path / study, StudyInstanceUID=study):
             bench.spool.store_file(path)
         bench.work()
+        [[uid]] = bench.ledger.rows("SELECT commitment_uid FROM deliveries ORDER BY rowid DESC LIMIT 1")
+        take_answer(bench.ledger, Commitment(f"{uid}.1", frozenset(), {}))
         return len(steps)
 
     empty = steps_for("1.1")

@@ -39,3 +39,14 @@ def test_a_hang_or_a_hog_costs_only_its_job_and_a_sound_worker_stays_warm(tmp_pa
         [temporary] = tmp_path.glob(".partial-worker-*")
         assert "more memory than job_memory_mb, 550 MB" in run(fault="hog")
         assert not temporary.exists()
+
+
+def test_a_job_that_the_node_can_no_longer_watch_is_stopped(tmp_path):
+    save_pet(tmp_path / "pet")
+    latch = tmp_path / "latch"
+    job = make_job(TOY, ToySettings(latch=latch), {"pet": only_series(tmp_path / "pet")})
+    with closing(Worker(NodeConfig(), tmp_path)) as worker:
+        with pytest.raises(ZeroDivisionError):
+            worker.run(job, tmp_path / "out", ProgressFile(tmp_path, 1), lambda: 1 / (not latch.exists()))
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(latch.read_text()), 0)

@@ -71,6 +71,7 @@ ALTER TABLE deliveries ADD n_requests INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE deliveries ADD n_to_commit INTEGER NOT NULL DEFAULT 0;
 UPDATE deliveries SET withdrawn = 1 WHERE NOT delivered AND reason = 'Its destination is no longer in send_to.';
 CREATE INDEX deliveries_uncommitted ON deliveries (destination) WHERE commitment = 'requested';
+CREATE INDEX deliveries_by_commitment ON deliveries (commitment_uid) WHERE commitment_uid NOT NULL;
 
 CREATE TABLE accepted_models (
     plugin TEXT NOT NULL,
@@ -95,8 +96,9 @@ FROM instances JOIN series ON series.id = series GROUP BY series, sender
 UNION ALL SELECT updated, destination, 'delivered', job, '' FROM deliveries WHERE delivered
 ORDER BY 1;
 
--- A job neither starts nor is delivered while one of its series is changing or awaits a choice.
+-- A job neither starts nor is delivered while one of its series is changing, awaits a choice or is to be matched anew.
 CREATE VIEW unsettled_inputs AS
-SELECT job FROM job_inputs JOIN series ON series.id = series WHERE receiving OR n_conflicts;
+SELECT job FROM job_inputs JOIN series ON series.id = series
+WHERE receiving OR n_conflicts OR study_uid IN (SELECT study_uid FROM replans);
 
 CREATE VIEW owed AS SELECT * FROM deliveries WHERE NOT delivered AND NOT withdrawn;
