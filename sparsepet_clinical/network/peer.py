@@ -19,6 +19,13 @@ def parse_ae_title(text: str) -> str:
     return title
 
 
+def _host(found: re.Match[str]) -> str:
+    """Scanners' consoles show addresses like 192.000.002.010, which the system would read as octal: 192.0.2.8."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+){3}", found["host"]):
+        return ".".join(str(int(part)) for part in found["host"].split("."))
+    return found["host"]
+
+
 @dataclass(frozen=True)
 class Sender:
     """Who may connect, and from where."""
@@ -31,7 +38,7 @@ class Sender:
         found = re.fullmatch(rf"(?P<title>.+)@{_HOST}", text.strip())
         if not found:
             raise InputError(f"{text!r} is not AE@HOST, such as SCANNER@192.0.2.7.")
-        return cls(parse_ae_title(found["title"]), found["host"])
+        return cls(parse_ae_title(found["title"]), _host(found))
 
     def __str__(self) -> str:
         return f"{self.ae_title}@{self.host}"
@@ -51,7 +58,7 @@ class Destination:
         found = re.fullmatch(rf"(?P<tls>(?i:tls)://)?(?P<title>.+)@{_HOST}:(?P<port>[0-9]{{1,5}})", text.strip())
         if not found or not 0 < int(found["port"]) < 65536:
             raise InputError(f"{text!r} is not AE@HOST:PORT, such as PACS@192.0.2.9:104.")
-        return cls(parse_ae_title(found["title"]), found["host"], int(found["port"]), bool(found["tls"]))
+        return cls(parse_ae_title(found["title"]), _host(found), int(found["port"]), bool(found["tls"]))
 
     def __str__(self) -> str:
         return f"{'tls://' * self.tls}{self.ae_title}@{self.host}:{self.port}"
@@ -73,7 +80,7 @@ class WebDestination:
         if not found or not 0 < (port := int(found["port"] or (443 if found["tls"] else 80))) < 65536:
             # The text is not quoted, since it may hold a password.
             raise InputError("A DICOMweb address is like https://pacs.example/dicom-web, with no login or query.")
-        return cls(found["host"], port, (found["path"] or "").rstrip("/").removesuffix("/studies"), bool(found["tls"]))
+        return cls(_host(found), port, (found["path"] or "").rstrip("/").removesuffix("/studies"), bool(found["tls"]))
 
     @property
     def authority(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from sparsepet_clinical.network.access import is_allowed, listening_address
+from sparsepet_clinical.network.access import Objection, listening_address, objection_to
 from sparsepet_clinical.network.commitment import COMMITMENT_CLASS, Commitment, read_commitment
 from sparsepet_clinical.network.door import Capacity, Door, Visit, drain
 from sparsepet_clinical.network.failure import ProtocolError, RefusedError, Status
@@ -18,8 +18,8 @@ from sparsepet_clinical.network.peer import Sender, parse_ae_title
 OnCommitment = Callable[[Commitment, Sender], object]
 """Returns once the report is recorded, or raises `RefusedError`."""
 
-_UNKNOWN_CALLER = bytes((0, 1, 1, 3))
-_BUSY = bytes((0, 2, 3, 2))
+_REJECTIONS = {Objection.STRANGER: (1, 1, 3), Objection.NO_ADDRESS: (2, 1, 1), Objection.BUSY: (2, 3, 2)}
+"""Result, source and reason (PS3.8 table 9-21)."""
 _PLAIN = (ImplicitVRLittleEndian, ExplicitVRLittleEndian)
 
 
@@ -58,13 +58,11 @@ class Receiver(Door):
         request = decode_terms(link.read_pdu(Pdu.REQUEST)[1])
         sender = Sender(request.calling, visit.host)
         visit.name = str(sender)
-        if not is_allowed(sender, self._allow):
-            self._on_refusal(visit.name, "it is not an allowed sender")
-            return Pdu.REJECT, _UNKNOWN_CALLER
+        if objection := objection_to(sender, self._allow):
+            return self._reject(visit, objection)
         with visit.place() as has_place:
             if not has_place:
-                self._on_refusal(visit.name, "limits.max_associations are open already")
-                return Pdu.REJECT, _BUSY
+                return self._reject(visit, Objection.BUSY)
             answers = tuple(map(self._negotiate, request.contexts))
             accepted = {context.id: context for context in answers if context.result == Result.ACCEPTED}
             if not accepted:
@@ -79,6 +77,10 @@ class Receiver(Door):
                 if not self._answer(link, message, accepted[message.context_id], sender, request.called):
                     return Pdu.ABORT, bytes(4)
         return Pdu.RELEASED, bytes(4)
+
+    def _reject(self, visit: Visit, objection: Objection) -> tuple[Pdu, bytes]:
+        self._on_refusal(visit.name, str(objection))
+        return Pdu.REJECT, bytes((0, *_REJECTIONS[objection]))
 
     def _negotiate(self, proposed: Context) -> Context:
         sop_class = proposed.sop_class_uid

@@ -10,6 +10,8 @@ from sparsepet_clinical.errors import InputError
 MB = 10**6
 STALL_S = 60
 
+_MIN_PASSWORD_CHARACTERS = 16
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
@@ -62,6 +64,11 @@ class Stow(_Section):
     """A file that holds the senders' password, of 16 characters or more."""
     tls: bool = True
     """HTTPS with client certificates. Without it, only programs on this machine can connect."""
+
+    def read_password(self) -> str:
+        if len(password := read_secret(self.password_file)) < _MIN_PASSWORD_CHARACTERS:
+            raise InputError(f"{self.password_file} needs {_MIN_PASSWORD_CHARACTERS} characters or more.")
+        return password
 
 
 class Login(_Section):

@@ -16,8 +16,7 @@ from urllib.parse import unquote
 
 import h11
 
-from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network.access import LOOPBACK, is_allowed, listening_address
+from sparsepet_clinical.network.access import LOOPBACK, Objection, listening_address, objection_to
 from sparsepet_clinical.network.door import Capacity, Door, Visit, drain
 from sparsepet_clinical.network.encoding import HEAD_BYTES, printable, split_file
 from sparsepet_clinical.network.failure import ProtocolError, RefusedError, Status, is_lasting
@@ -25,7 +24,7 @@ from sparsepet_clinical.network.incoming import STORAGE_CLASSES, Announced, OnRe
 from sparsepet_clinical.network.link import BLOCK_BYTES
 from sparsepet_clinical.network.multipart import parts_of
 from sparsepet_clinical.network.peer import Sender, is_uid
-from sparsepet_clinical.network.settings import Stow, read_secret
+from sparsepet_clinical.network.settings import Stow
 from sparsepet_clinical.network.stow import (
     FAILED_SOPS,
     FAILURE_REASON,
@@ -37,7 +36,6 @@ from sparsepet_clinical.network.stow import (
 
 MAX_PARTS = 20_000
 
-_MIN_PASSWORD_CHARACTERS = 16
 _PATH = re.compile(r"(?:/(?P<called>[^/]{1,48}))?/dicom-web/studies(?:/(?P<study>[0-9.]{1,64}))?/?")
 
 _Outcome = tuple[str, str, int]
@@ -65,9 +63,7 @@ class StowReceiver(Door):
         on_refusal: OnRefusal = lambda sender, reason: None,
     ) -> None:
         self._ae_title, self._allow, self._on_store = ae_title, allow, on_store
-        self._password = read_secret(settings.password_file)
-        if len(self._password) < _MIN_PASSWORD_CHARACTERS:
-            raise InputError(f"{settings.password_file} needs {_MIN_PASSWORD_CHARACTERS} characters or more.")
+        self._password = settings.read_password()
         address = (listening_address(allow) if tls else LOOPBACK, settings.port)
         super().__init__(address, self._exchange, capacity or Capacity(), tls, on_refusal)
 
@@ -101,7 +97,7 @@ class StowReceiver(Door):
         outcomes: list[_Outcome] = []
         with visit.place() as has_place:
             if not has_place:
-                raise _HttpError(HTTPStatus.SERVICE_UNAVAILABLE, "limits.max_associations are open already")
+                raise _HttpError(HTTPStatus.SERVICE_UNAVAILABLE, Objection.BUSY)
             for part in parts_of(http.body(), boundary):
                 if len(outcomes) == MAX_PARTS:
                     raise _HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request has over {MAX_PARTS:,} parts")
@@ -122,8 +118,9 @@ class StowReceiver(Door):
             raise _HttpError(HTTPStatus.UNAUTHORIZED, "its password is missing or wrong")
         sender = Sender(printable(title), visit.host)
         visit.name = str(sender)
-        if not is_allowed(sender, self._allow):
-            raise _HttpError(HTTPStatus.FORBIDDEN, "it is not an allowed sender")
+        if objection := objection_to(sender, self._allow):
+            is_final = objection is Objection.STRANGER
+            raise _HttpError(HTTPStatus.FORBIDDEN if is_final else HTTPStatus.SERVICE_UNAVAILABLE, objection)
         return sender
 
     def _take(self, part: Iterator[bytes], sender: Sender, called: str, study_uid: str) -> _Outcome:

@@ -25,6 +25,8 @@ def test_a_password_in_a_url_is_refused_and_not_repeated():
     [
         (" MY PACS@pacs-1.example:104 ", Destination("MY PACS", "pacs-1.example", 104)),
         ("TLS://PACS@pacs:2762", Destination("PACS", "pacs", 2762, tls=True)),
+        ("PACS@192.000.002.010:104", Destination("PACS", "192.0.2.10", 104)),
+        ("http://192.0.2.010", WebDestination("192.0.2.10", 80, "", tls=False)),
         ("HTTPS://pacs/dicom-web/studies/", WebDestination("pacs", 443, "/dicom-web", tls=True)),
         ("http://localhost:8042", WebDestination("localhost", 8042, "", tls=False)),
     ],
@@ -40,3 +42,8 @@ def test_only_a_sender_on_another_machine_opens_the_node_to_the_network():
     assert listening_address([Sender("A", "192.0.2.7")]) == "0.0.0.0"
     assert is_allowed(Sender("A", "127.0.0.1"), [])
     assert not is_allowed(Sender("A", "192.0.2.7"), [])
+
+
+def test_an_address_with_leading_zeros_is_not_octal():
+    allow = [Sender.parse("A@127.000.000.010")]
+    assert [is_allowed(Sender("A", host), allow) for host in ("127.0.0.10", "127.0.0.8")] == [True, False]

@@ -8,7 +8,7 @@ from pydicom import dcmread, uid
 from pynetdicom import AE
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.network import door
+from sparsepet_clinical.network import access, door
 from sparsepet_clinical.network.failure import PeerError
 from sparsepet_clinical.network.incoming import PRIVATE_CLASSES
 from sparsepet_clinical.network.peer import Sender
@@ -38,6 +38,17 @@ def test_a_sender_needs_both_its_title_and_its_address(tmp_path):
     assert node.refusals == [
         f"{title}@127.0.0.1: it is not an allowed sender" for title in ("STRANGER", "FAR", "scanner")
     ]
+
+
+def test_a_sender_whose_host_cannot_be_looked_up_is_told_to_try_later(tmp_path, monkeypatch):
+    monkeypatch.setattr(access, "addresses_of", lambda host: set())
+    with (
+        listener(tmp_path / "node", [Sender("SCANNER", "localhost")]) as node,
+        pytest.raises(PeerError, match="for now"),
+    ):
+        send(save_pet(tmp_path), node.port)
+    assert "cannot be looked up" in node.refusals[0]
+    assert not node.files()
 
 
 def test_vendors_raw_classes_are_taken(tmp_path):

@@ -10,7 +10,6 @@ from pathlib import Path
 from cryptography import x509
 
 from sparsepet_clinical.network.access import addresses_of, listening_address
-from sparsepet_clinical.network.settings import read_secret
 from sparsepet_clinical.network.tls import client_context, server_context
 from sparsepet_clinical.node.clients import sender_for
 from sparsepet_clinical.node.config import AnyDestination, NodeConfig
@@ -53,7 +52,7 @@ def check_credentials(folder: Path, config: NodeConfig) -> Iterator[Finding]:
     (server_context if config.require_tls or (config.stow and config.stow.tls) else client_context)(tls)
     page_tls(folder, config.page)
     if config.stow:
-        read_secret(config.stow.at(folder).password_file)
+        config.stow.at(folder).read_password()
     page_certificate = config.page.certificate and folder / config.page.certificate
     for key, path in (("tls.certificate", tls.certificate), ("tls.ca", tls.ca), ("page.certificate", page_certificate)):
         if path:

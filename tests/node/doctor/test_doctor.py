@@ -81,7 +81,10 @@ def test_state_and_secrets_that_others_can_reach(bench):
         bench.restart(f"{ANY_PORT}stow = {{ port = 0, tls = false, password_file = '{public}/password' }}")
         assert f"Other users can open {public}/password." in complaints(bench.folder)["permissions"]
         public.chmod(0o700)
-        assert "permissions" not in complaints(bench.folder)
+        (public / "password").write_text("short")
+        found = complaints(bench.folder)
+        assert "permissions" not in found
+        assert "needs 16 characters" in found["credentials"]
 
 
 @pytest.mark.parametrize(("days", "said"), [(-1, "fail: A certificate in it expired"), (5, "warn: It expires")])
