@@ -82,12 +82,19 @@ def summarise(path: Path, elements: Elements, parsed: Parsed) -> Instance:
         series_uid=series_uid,
         sop_instance_uid=elements.text("SOPInstanceUID"),
         sop_class_uid=sop_class_uid,
-        transfer_syntax_uid=parsed.transfer_syntax or uid.ImplicitVRLittleEndian,
+        transfer_syntax_uid=_true_syntax(parsed),
         modality=elements.text("Modality"),
         n_expected=chunk.n_chunks if chunk else _n_expected(elements, sop_class_uid) or None,
         chunk=chunk,
         damage=damage,
     )
+
+
+def _true_syntax(parsed: Parsed) -> str:
+    """A file may name no syntax, or name one of the two plain ones and use the other."""
+    if parsed.transfer_syntax in ("", uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian):
+        return uid.ImplicitVRLittleEndian if parsed.is_implicit else uid.ExplicitVRLittleEndian
+    return parsed.transfer_syntax
 
 
 def damage_of(elements: Elements, parsed: Parsed) -> str | None:

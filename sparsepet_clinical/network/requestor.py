@@ -78,19 +78,25 @@ class Requestor(Client[Destination]):
 
     @contextmanager
     def _association(self, offers: Sequence[Offer]) -> Iterator[Association]:
-        """Released if the block succeeds, and aborted if not."""
+        """Released, also after a `PeerError`: an archive may drop what an aborted association brought."""
         with self._connection() as connection:
             link = Link(connection)
             association = self._negotiate(link, offers)
             try:
                 yield association
+            except PeerError:
+                self._release(link)
+                raise
             except BaseException:
                 link.abort()
                 raise
-            with suppress(OSError):  # The work is done, however the peer takes its leave.
-                connection.settimeout(min(_RELEASE_TIMEOUT_S, self._stall_s))
-                link.write_pdu(Pdu.RELEASE)
-                link.read_pdu(Pdu.RELEASED)
+            self._release(link)
+
+    def _release(self, link: Link) -> None:
+        with suppress(OSError):  # The work is over, however the peer takes its leave.
+            link.connection.settimeout(min(_RELEASE_TIMEOUT_S, self._stall_s))
+            link.write_pdu(Pdu.RELEASE)
+            link.read_pdu(Pdu.RELEASED)
 
     def _negotiate(self, link: Link, offers: Sequence[Offer]) -> Association:
         proposed = {2 * index + 1: offer for index, offer in enumerate(offers)}

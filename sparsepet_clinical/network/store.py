@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from pydicom import dcmread
+from pydicom.filereader import read_dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom.dsutils import encode
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from sparsepet_clinical.dicom.instance import Instance
 from sparsepet_clinical.errors import InputError
@@ -17,7 +18,6 @@ from sparsepet_clinical.network.encoding import Fields, open_data_set
 from sparsepet_clinical.network.link import Operation
 from sparsepet_clinical.network.requestor import Association, Offer, Requestor
 
-_STORED = (0x0000, 0xB000, 0xB006, 0xB007)
 _MAX_CONTEXTS = 128
 _PLAIN = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 
@@ -45,7 +45,7 @@ class StoreClient(Requestor):
             association.ask(offer, Operation.C_STORE, command, data)
             n_bytes = data.tell()
         status = association.response(self._reply_timeout_s(n_bytes)).status
-        if status not in _STORED:
+        if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
             raise status_error(status)
 
 
@@ -63,7 +63,11 @@ def _all_offers(instances: Iterable[Instance]) -> list[Offer]:
 
 
 def _recoded(path: Path, syntax: str) -> IO[bytes]:
-    data = encode(dcmread(path, force=True), is_implicit_vr=syntax == ImplicitVRLittleEndian, is_little_endian=True)
+    """From the other of the two plain syntaxes, in memory."""
+    to_implicit = syntax == ImplicitVRLittleEndian
+    with open_data_set(path) as file:
+        dataset = read_dataset(file, is_implicit_VR=not to_implicit, is_little_endian=True)
+    data = encode(dataset, is_implicit_vr=to_implicit, is_little_endian=True)
     if data is None:
         raise NotStoredError(f"takes only {UID(syntax).name}, in which one object cannot be written", lasting=True)
     return io.BytesIO(data)

@@ -1,4 +1,7 @@
-"""Sending files by STOW-RS (PS3.18 10.5), one request for each, streamed from the file."""
+"""Sending files by STOW-RS (PS3.18 10.5), one request for each, streamed from the file.
+
+dicomweb-client would encode each data set anew and build the whole request in memory.
+"""
 
 import base64
 import json
@@ -106,11 +109,11 @@ class StowClient(Client[WebDestination]):
 
     def _check(self, status: int, reply: bytes, sop_instance_uid: str) -> None:
         """Only a reply that names the object counts, since a login page also comes with 200."""
-        if status in (200, 202) and sop_instance_uid in _values(reply, STORED_SOPS, SOP_INSTANCE):
-            return
         for reason in _values(reply, FAILED_SOPS, FAILURE_REASON):
             if isinstance(reason, int):
                 raise status_error(reason)
+        if status in (200, 202) and sop_instance_uid in _values(reply, STORED_SOPS, SOP_INSTANCE):
+            return
         if status not in _ABOUT_THE_OBJECT:
             raise self._http_error(status)
         raise NotStoredError(f"answered with HTTP {status} and did not confirm an object", lasting=True)

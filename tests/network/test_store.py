@@ -9,6 +9,7 @@ from pynetdicom import evt
 from pynetdicom.dsutils import encode, split_dataset
 
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.network.encoding import file_header
 from sparsepet_clinical.network.failure import PeerError
 from sparsepet_clinical.network.receive import Receiver
 from sparsepet_clinical.network.store import StoreClient
@@ -38,9 +39,10 @@ def test_dcmtk_gets_the_bytes_of_the_files(tmp_path):
     assert set(map(data_set_of, peer.files())) == set(map(data_set_of, files))
 
 
-def test_a_peer_that_knows_only_implicit_vrs_and_warns_is_served(tmp_path):
+@pytest.mark.parametrize("warning", [0xB000, 0x0107])
+def test_a_peer_that_knows_only_implicit_vrs_and_warns_is_served(tmp_path, warning):
     stored = []
-    handlers = {evt.EVT_C_STORE: lambda event: stored.append(event.dataset.PatientID) or 0xB000}
+    handlers = {evt.EVT_C_STORE: lambda event: stored.append(event.dataset.PatientID) or warning}
     with pynetdicom_peer([PET], handlers, uid.ImplicitVRLittleEndian, max_pdu_bytes=0) as peer:
         send(save_pet(tmp_path), peer.port)
     assert stored == ["P1"] * 6
@@ -57,6 +59,24 @@ def test_files_with_stale_or_no_file_meta_are_sent_under_their_own_uids(tmp_path
     assert [dcmread(arrival.path) for arrival in node.arrivals] == datasets
 
 
+@pytest.mark.parametrize("taken", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_a_file_that_names_no_syntax_or_the_wrong_one_goes_in_the_syntax_that_was_agreed(tmp_path, taken):
+    path, got = save_pet(tmp_path)[0], []
+    dataset = dcmread(path)
+    uids = (dataset.SOPClassUID, dataset.SOPInstanceUID)
+    contents = [
+        encode(dataset, False, True),
+        file_header(*uids, uid.ImplicitVRLittleEndian) + encode(dataset, False, True),
+        file_header(*uids, uid.ExplicitVRLittleEndian) + encode(dataset, True, True),
+    ]
+    handlers = {evt.EVT_C_STORE: lambda event: got.append(event.request.DataSet.getvalue()) or 0}
+    with pynetdicom_peer([PET], handlers, taken) as peer:
+        for content in contents:
+            path.write_bytes(content)
+            send([path], peer.port)
+    assert got == [encode(dataset, taken.is_implicit_VR, True)] * 3
+
+
 @pytest.mark.parametrize(
     ("status", "lasting", "n_tried"), [(0xA700, False, 1), (0x0110, False, 1), (0xA900, True, 6), (0xC000, True, 6)]
 )
@@ -71,12 +91,12 @@ def test_a_status_is_lasting_or_passing(tmp_path, status, lasting, n_tried):
 
 
 def test_a_class_that_the_peer_lacks_does_not_hold_back_the_rest(tmp_path):
-    files = save([raw_object(b"12"), *pet_slices()], tmp_path)
-    with (
-        pynetdicom_peer([PET], {evt.EVT_C_STORE: lambda event: 0}) as peer,
-        pytest.raises(PeerError, match=r"does not take Raw Data Storage.* 6 of 7") as failure,
-    ):
-        send(files, peer.port)
+    files, released = save([raw_object(b"12"), *pet_slices()], tmp_path), threading.Event()
+    handlers = {evt.EVT_C_STORE: lambda event: 0, evt.EVT_RELEASED: lambda event: released.set()}
+    with pynetdicom_peer([PET], handlers) as peer:
+        with pytest.raises(PeerError, match=r"does not take Raw Data Storage.* 6 of 7") as failure:
+            send(files, peer.port)
+        assert released.wait(30)
     assert failure.value.lasting
 
 

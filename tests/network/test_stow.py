@@ -137,7 +137,7 @@ def test_the_reserve_is_a_passing_failure_and_a_wrong_password_a_lasting_one(tmp
 
 
 @contextmanager
-def web_server(status, seen):
+def web_server(status, seen, reply=b"<html>Please log in</html>"):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             seen.append(self.headers["Authorization"])
@@ -145,7 +145,7 @@ def web_server(status, seen):
             self.send_response_only(status)
             self.send_header("Location", "/login")
             self.end_headers()
-            self.wfile.write(b"<html>Please log in</html>")
+            self.wfile.write(reply)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
@@ -164,3 +164,11 @@ def test_only_a_reply_that_names_the_object_counts_and_no_redirect_is_followed(t
     assert (failure.value.lasting, seen) == (lasting, ["Bearer abc"])
     with pytest.raises(InputError, match="in the clear"):
         StowClient(WebDestination.parse("http://pacs.example"), login=login)
+
+
+def test_an_object_that_is_listed_as_failed_too_is_not_stored(tmp_path):
+    path = save_pet(tmp_path)[0]
+    item = {"00081155": {"Value": [dcmread(path).SOPInstanceUID]}}
+    reply = {"00081199": {"Value": [item]}, "00081198": {"Value": [item | {"00081197": {"Value": [0xA700]}}]}}
+    with web_server(202, [], json.dumps(reply).encode()) as peer, pytest.raises(PeerError, match="0xA700"):
+        StowClient(peer).send([path], no_progress)
