@@ -18,7 +18,6 @@ from sparsepet_clinical.node.web.tokens import LOGIN_TOKEN, METRICS_TOKEN, PAGE_
 _LOG = logging.getLogger(__name__)
 
 _LAST_ANSWERS_S = 3
-_MOST_CONNECTIONS = 100
 
 
 @contextmanager
@@ -31,6 +30,7 @@ def status_page(folder: Path, config: NodeConfig, health: Callable[[], list[str]
     import uvicorn
 
     from sparsepet_clinical.node.web.app import make_app
+    from sparsepet_clinical.node.web.crowding import MOST_CONNECTIONS, YieldingProtocol
     from sparsepet_clinical.node.web.site import Site
 
     def problems() -> list[str]:
@@ -48,7 +48,8 @@ def status_page(folder: Path, config: NodeConfig, health: Callable[[], list[str]
             ws="none",
             proxy_headers=False,
             server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            http=YieldingProtocol,
+            backlog=MOST_CONNECTIONS,
             timeout_graceful_shutdown=_LAST_ANSWERS_S,
         )
         settings.load()

@@ -3,7 +3,7 @@
 import re
 import socket
 import ssl
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -13,7 +13,7 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.failure import PeerError
 from sparsepet_clinical.node.ledger import Event
 from sparsepet_clinical.node.status import read_audit
-from sparsepet_clinical.node.web import views
+from sparsepet_clinical.node.web import crowding, views
 from sparsepet_clinical.node.web.server import status_page
 from sparsepet_clinical.node.web.sessions import LIFETIME_S, Sessions
 from sparsepet_clinical.node.web.tokens import LOGIN_TOKEN, token
@@ -28,7 +28,9 @@ ANY_PORT = "page.port = 0\n"
 def visiting(bench, problems=(), verify=False):
     with (
         status_page(bench.folder, bench.config, lambda: list(problems)),
-        httpx.Client(base_url=(bench.folder / "page.url").read_text(), trust_env=False, verify=verify) as client,
+        httpx.Client(
+            base_url=(bench.folder / "page.url").read_text(), trust_env=False, verify=verify, timeout=60
+        ) as client,
     ):
         yield client
 
@@ -139,7 +141,7 @@ def test_health_is_open_and_metrics_need_their_own_token(held, tmp_path):
     assert not any(word in text for word in ("Quixote", "MRN4711"))
 
 
-def test_a_failing_delivery_and_a_refusal_show_however_many_jobs_came_since(bench, tmp_path):
+def test_a_failing_delivery_and_a_refusal_show_beyond_the_limit_of_the_list(bench, tmp_path):
     bench.restart(SEND + ANY_PORT)
     bench.pacs.refusal = lambda dataset: PeerError("It is fussy.") if dataset.StudyInstanceUID == "1.2.1" else None
     for number in (1, 2):
@@ -162,6 +164,16 @@ def test_a_disk_that_is_down_to_its_reserve_is_unhealthy(bench):
         log_in(client, bench)
         assert client.get("/healthz").status_code == 503
         assert "Objects are refused" in client.get("/").text
+
+
+def test_silent_connections_give_way_to_an_operator(bench, monkeypatch):
+    monkeypatch.setattr(crowding, "MOST_CONNECTIONS", 4)
+    bench.restart(ANY_PORT)
+    with visiting(bench) as client, ExitStack() as stack:
+        address = ("127.0.0.1", client.base_url.port)
+        silent = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(8)]
+        assert client.get("/login").status_code == 200
+        assert silent[0].recv(1) == b""
 
 
 def test_a_taken_port_does_not_stop_the_node(bench):
