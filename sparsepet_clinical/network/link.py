@@ -1,11 +1,12 @@
 """PDUs and DIMSE messages over one blocking socket, in flat memory (PS3.8 9.3 and annex E).
 
-pynetdicom holds a whole object in memory or in a file that it never syncs, and polls between PDUs.
+pynetdicom calls its handler only when an object is whole, so no limit could refuse one while it arrives.
 """
 
 import io
 import socket
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -137,6 +138,9 @@ class Link:
 
     def receive(self) -> Message | None:
         """The next command, or None if the peer asks to release the association."""
+        if sys.platform == "linux" and self.connection.family != socket.AF_UNIX:
+            # A peer without TCP_NODELAY sends the rest of a message only after our ACK, which Linux delays by 40 ms.
+            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         if not self._left_in_pdu:
             kind, length = self._pdu_header(Pdu.DATA, Pdu.RELEASE)
             if kind == Pdu.RELEASE:

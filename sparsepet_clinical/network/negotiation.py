@@ -1,4 +1,7 @@
-"""The bodies of A-ASSOCIATE-RQ and A-ASSOCIATE-AC, which share one layout (PS3.8 9.3.2 and 9.3.3)."""
+"""The bodies of A-ASSOCIATE-RQ and A-ASSOCIATE-AC, which share one layout (PS3.8 9.3.2 and 9.3.3).
+
+pynetdicom's decoder raises on an item of a type that it does not know.
+"""
 
 import struct
 from collections.abc import Iterator

@@ -1,14 +1,16 @@
 import io
 import random
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 from pynetdicom.dsutils import decode as pydicom_decode
 from pynetdicom.pdu import A_ASSOCIATE_RQ
 
-from sparsepet_clinical.network.encoding import decode, encode
+from sparsepet_clinical.network.encoding import decode, encode, file_header, split_file
 from sparsepet_clinical.network.failure import ProtocolError
 from sparsepet_clinical.network.link import Link
 from sparsepet_clinical.network.multipart import parts_of
@@ -53,6 +55,62 @@ def test_a_message_survives_any_fragmentation(n_bytes, max_pdu_bytes):
         assert b"".join(map(bytes, receiver.blocks(message))) == payload
 
 
+def test_a_request_is_read_however_it_is_padded_and_whatever_else_it_holds():
+    rng = random.Random(3)
+
+    def item(kind, value):
+        return struct.pack(">BxH", kind, len(value)) + value
+
+    def padded(text):
+        return text.encode() + rng.choice([b"", b"\0", b" "])
+
+    for max_pdu_bytes, usable in [(0, 2**20), (8, 8), (16383, 16383), (2**32 - 1, 2**20)] * 3:
+        syntaxes = tuple(f"1.2.840.10008.1.2.4.{100 + index}" for index in range(rng.randint(1, 60)))
+        contexts = tuple(Context(key, f"1.2.{key}", syntaxes) for key in range(1, rng.choice([2, 256]), 2))
+        body = b"\0\1\0\0" + b"NODE".ljust(16, b"\0") + b"MY SCANNER".rjust(rng.randint(10, 16)).ljust(16)
+        body += rng.randbytes(32) + item(0x10, padded("1.2.840.10008.3.1.1.1"))
+        for one in contexts:
+            offers = b"".join(item(0x40, padded(syntax)) for syntax in syntaxes)
+            body += item(0x20, bytes([one.id]) + rng.randbytes(3) + item(0x30, padded(one.sop_class_uid)) + offers)
+        user = [item(0x51, max_pdu_bytes.to_bytes(4)), item(0x53, bytes(4)), item(0x7F, rng.randbytes(9))]
+        body += item(0x50, b"".join(rng.sample(user, 3)))
+        assert decode_terms(body) == Terms("NODE", "MY SCANNER", contexts, usable)
+
+
+def test_messages_come_whole_however_their_fragments_are_cut_and_packed():
+    rng = random.Random(4)
+    for _ in range(100):
+        messages, fragments = [(number, rng.randbytes(rng.randrange(80))) for number in range(3)], []
+        for number, payload in messages:
+            for kind, data in [(1, encode({"MessageID": number, "CommandDataSetType": 0})), (0, payload)]:
+                cuts = [0, *sorted(rng.choices(range(len(data) + 1), k=rng.randrange(5))), len(data)]
+                for index, (start, end) in enumerate(pairwise(cuts), 2):
+                    flags = kind | 2 * (index == len(cuts)) | rng.choice([0, 0xFC])  # The other bits are not tested.
+                    fragments.append(struct.pack(">LBB", end - start + 2, 3, flags) + data[start:end])
+        cuts = sorted({0, *rng.choices(range(len(fragments)), k=rng.randrange(20)), len(fragments)})
+        pdus = [b"".join(fragments[start:end]) for start, end in pairwise(cuts)]
+        near, far = socket.socketpair()
+        with near, far:
+            near.sendall(b"".join(struct.pack(">BxL", 4, len(pdu)) + pdu for pdu in pdus) + b"\5\0\0\0\0\4" + bytes(4))
+            far.settimeout(30)
+            link = Link(far)
+            got = [
+                (message.command.count("MessageID"), b"".join(map(bytes, link.blocks(message))))
+                for message in iter(link.receive, None)
+            ]
+        assert got == messages
+
+
+def test_file_meta_is_split_off_where_it_ends_and_damage_never_raises():
+    rng, data_set = random.Random(5), encode({"SOPInstanceUID": "1.2"})
+    for _ in range(300):
+        header = file_header("1.2", instance_uid := "1" * rng.randint(1, 64), "1.2.840.10008.1.2")
+        meta, offset = split_file(header + data_set)
+        assert (meta.text("MediaStorageSOPInstanceUID"), offset) == (instance_uid, len(header))
+        damaged = header[:132] + mutated(header[132:] + data_set, rng)
+        assert 0 <= split_file(damaged)[1] <= len(damaged)
+
+
 def test_damaged_messages_raise_only_connection_errors():
     rng, (near, far) = random.Random(1), socket.socketpair()
     with near, far:
@@ -83,7 +141,7 @@ def test_parts_come_whole_however_the_body_is_cut_and_never_if_it_stops_early():
         parts = [b"".join(rng.choices([b"\r\n", b"-", b"\r\n--edg", b"x"], k=rng.randrange(12))) for _ in range(3)]
         body = b"".join(b"--edge\r\nContent-Type: a/b\r\n\r\n" + part + b"\r\n" for part in parts) + b"--edge--"
         cuts = [0, *sorted(rng.sample(range(1, len(body)), 20)), len(body)]
-        blocks = [body[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+        blocks = [body[start:end] for start, end in pairwise(cuts)]
         assert [b"".join(part) for part in parts_of(blocks, b"edge")] == parts
         whole = []
         with pytest.raises(ProtocolError):

@@ -49,6 +49,13 @@ def test_a_file_alone_tells_all_that_the_catalogue_was_told(tmp_path, spool, cat
     assert dciodvfy_errors(arrival.path) == dciodvfy_errors(source)
 
 
+def test_a_rename_that_a_kill_left_unsynced_is_synced_at_the_next_start(tmp_path, catalogue, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    Spool(tmp_path, catalogue)
+    assert (tmp_path / "spool").stat().st_ino in synced
+
+
 def test_a_file_that_names_no_origin_is_dated_by_the_file_system(tmp_path, spool):
     path = save_pet(tmp_path / "pet")[0].rename(spool.path("0" * 64))
     os.utime(path, (0, 86400))
