@@ -51,6 +51,11 @@ def guide_features(image: Tensor, steady: Tensor, sensitivity: Tensor, grid: api
     return Features(torch.stack(inputs)[None], base[None])
 
 
+def relative_noise(inputs: Tensor) -> Tensor:
+    """From one sample of `guide_features`: the typical noise over the surrounding uptake."""
+    return ((inputs[4] - 1) * 2).exp()
+
+
 def plane_features(prompts: Tensor, fraction: Tensor, factors: Tensor, projection: Tensor) -> Features:
     """For some planes: the mask, the residual against the guide, the guide's counts, and the guide's shape.
 

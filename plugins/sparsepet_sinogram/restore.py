@@ -1,5 +1,6 @@
 """Filling in missing lines: a first OSEM is cleaned and projected as the guide, which the U-Net corrects."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +11,7 @@ from torch.nn.functional import pad
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Progress
-from sparsepet_sinogram.features import V1_GUIDE_CHANNELS, Features, guide_features, plane_features
+from sparsepet_sinogram.features import V1_GUIDE_CHANNELS, Features, guide_features, plane_features, relative_noise
 from sparsepet_sinogram.network import SIZE_MULTIPLE
 
 
@@ -24,6 +25,8 @@ class Network(Protocol):
 MEASURED_STAGE = "Reconstructing the measured lines"
 
 _REGION_FWHM_MM = 50.0
+_DETAIL_FWHM_MM, _OSEM_FWHM_MM = 8.0, 2.5
+_NETWORK_PRECISION = 0.017
 _MAX_LOG_CORRECTION = 5.0
 _PLANES_PER_REPORT = 64
 
@@ -91,8 +94,20 @@ def project_guide(guide: Guide, network: Network, additive: Tensor | None) -> Te
     cleaned = _corrected(network, Features(inputs[:, : network.n_channels], base))[0] * guide.image.sign()
     # The network may move uptake between nearby voxels, but each region keeps what was measured in it.
     measured, kept = (api.gaussian_blur(image * guide.sensitivity, grid, _REGION_FWHM_MM) for image in (start, cleaned))
-    projection = guide.projector.project(cleaned * (measured / kept).nan_to_num_(0, 0, 0))
+    cleaned *= (measured / kept).nan_to_num_(0, 0, 0)
+    if start is guide.steady:
+        _follow_precise_data(cleaned, guide, relative_noise(inputs[0]))
+    projection = guide.projector.project(cleaned)
     return projection if additive is None else projection.add_(additive)
+
+
+def _follow_precise_data(cleaned: Tensor, guide: Guide, noise: Tensor) -> None:
+    """Where the counts are more precise than the network, as in a brain, they also settle the detail."""
+    grid, trust = guide.projector.grid, 1 / (1 + (noise / _NETWORK_PRECISION) ** 4)
+    measured = api.gaussian_blur(guide.image, grid, _DETAIL_FWHM_MM)
+    for _ in range(2):
+        kept = api.gaussian_blur(cleaned, grid, math.hypot(_DETAIL_FWHM_MM, _OSEM_FWHM_MM))
+        cleaned *= 1 + trust * ((measured / kept).nan_to_num_(1, 1, 1) - 1)
 
 
 def restore(
