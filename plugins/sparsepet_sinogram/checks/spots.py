@@ -25,7 +25,7 @@ _MARGIN_VOXELS = 8
 _CONVERGED_SIGMAS = 3.0
 # Where a spot's noise is under this share of its uptake, it is Gaussian, and the score test need only agree.
 _GAUSSIAN_NOISE, _AGREEING_SIGMAS = 1 / 8, 2.0
-_MIN_CHANGE, _WARN_CHANGE, _FAIL_CHANGE = 0.1, 0.2, 0.3
+_MIN_CHANGE, _WARN_CHANGE, _FAIL_CHANGE = 0.1, 0.24, 0.28
 
 _DIAMETERS_MM = np.arange(4, 101)
 _CONTRAST, _LOST_SHARE, _BLUR_MM = 4 - 1, 0.75, 5.0
@@ -89,7 +89,7 @@ def check_spots(images: Comparison, score: Callable[[], Sequence[NDArray[np.floa
             100 * largest,
             "%",
             "The largest change that restoration made to a spot, among those over 10 % that noise cannot explain.",
-            Limits(warn_above=100 * _WARN_CHANGE, fail_above=100 * _FAIL_CHANGE),
+            Limits(warn_above=round(100 * _WARN_CHANGE), fail_above=round(100 * _FAIL_CHANGE)),
         ),
         Metric(
             "checked_spot_size",
