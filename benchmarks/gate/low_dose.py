@@ -4,6 +4,7 @@ import argparse
 import sys
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.gate.low_dose_jobs import lesion_name, trials_of
@@ -29,8 +30,14 @@ def scored(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.conditions.get("lesion", target) == target]
 
 
+def _on_the_lesion(trial: Trial) -> Trial:
+    """A job that fails only on its MR would have failed unspoiled too, and has detected nothing."""
+    seen = any(reason.startswith("local_difference") and "fail limit" in reason for reason in trial.reasons)
+    return replace(trial, outcome="fail" if seen else "pass")
+
+
 def summary(trials: Sequence[Trial]) -> str:
-    lesions = [trial for trial in trials if "lesion" in trial.conditions]
+    lesions = [_on_the_lesion(trial) for trial in trials if "lesion" in trial.conditions]
     promised = [
         trial.outcome == "fail"
         for trial in lesions

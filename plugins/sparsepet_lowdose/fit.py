@@ -18,7 +18,7 @@ _REACH = 7
 
 
 MIN_AGREEMENT = {"t1": 0.4, "fa": 0.2, "md": 0.2}
-"""Another person's MR reaches about 0.15, and a T1 with left and right swapped 0.35."""
+"""Another person's T1 reaches about 0.15, one with left and right swapped 0.35, and a look-alike's over 0.4."""
 MIN_CORTEX_AGREEMENT = 0.25
 MAX_OFFSET_MM = 4.0
 

@@ -7,7 +7,7 @@ from sparsepet_lowdose.properties import Properties
 from sparsepet_lowdose.restore import Aligned, Prediction
 
 _UNCODED_NOISE = 0.8
-"""Sound scans leave a coding residual of 0.35 to 0.65 of their noise."""
+"""Sound scans leave a coding residual of 0.35 to 0.75 of their noise."""
 
 
 def suitability_metrics(aligned: Aligned, prediction: Prediction, properties: Properties) -> tuple[Metric, ...]:
