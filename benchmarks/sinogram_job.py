@@ -32,7 +32,7 @@ def _simulate(scanner: str, folder: Path) -> None:
 
 def _job(scan: Path, out: Path) -> tuple[float, float]:
     """The command's seconds, from its start to its exit, and its peak memory in GB."""
-    command = [Path(sys.executable).with_name("sparsepet-clinical"), "process", scan, "--out", out]
+    command: list[str | Path] = [Path(sys.executable).with_name("sparsepet-clinical"), "process", scan, "--out", out]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
