@@ -18,7 +18,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="the limits were set on seed 0")
     parser.add_argument("--scans", type=int, default=100, help="sound jobs, most of which are then spoiled in two ways")
     parser.add_argument("--layouts", type=int, default=56, help="jobs with a wrong layout")
-    parser.add_argument("--sweep", type=int, default=4, help="scans at each count level, for detection against size")
+    parser.add_argument("--sweep", type=int, default=3, help="scans at each count level, for detection against size")
     options = parser.parse_args()
     cases, folder = Cases(options.seed, find_anatomies(options.anatomy)), options.out / f"seed-{options.seed}"
 

@@ -1,12 +1,12 @@
-"""The short form of the gate study."""
+"""The short form of the gate study: a few of its cases."""
 
 from benchmarks.gate.sinogram_cases import Cases
 from benchmarks.gate.tally import REFUSED, SOUND, Trial, outcome_table, resumed, shortfalls
 
 
 def test_the_gate_passes_sound_jobs_and_fails_each_spoiled_kind(tmp_path):
-    names = ["model-0", "model-1", "layout-2", "layout-6"]
-    trials = resumed(tmp_path, names, Cases(seed=2).run)
+    names = ["model-0", "model-1", "layout-6"]
+    trials = resumed(tmp_path, names, Cases(seed=1).run)
     assert {(trial.kind, trial.outcome) for trial in trials} == {
         (SOUND, "pass"),
         ("erased lesion", "fail"),

@@ -27,7 +27,8 @@ _CONVERGED_SIGMAS = 3.0
 _GAUSSIAN_NOISE, _AGREEING_SIGMAS = 1 / 8, 2.0
 _MIN_CHANGE, _WARN_CHANGE, _FAIL_CHANGE = 0.1, 0.24, 0.28
 
-_DIAMETERS_MM = np.arange(4, 101)
+# At any counts, erasing a smaller lesion often changes a 10 mm spot too little to fail.
+_DIAMETERS_MM = np.arange(12, 101)
 _CONTRAST, _LOST_SHARE, _BLUR_MM = 4 - 1, 0.75, 5.0
 # The score test's sensitivity over that of a converged image, as measured on simulated lesions.
 _EFFICIENCY = 0.8
@@ -101,8 +102,8 @@ def check_spots(images: Comparison, score: Callable[[], Sequence[NDArray[np.floa
     ]
     note = (
         f"At this scan's counts, QA would see a 4:1 lesion of about {size_mm} mm or more being erased or invented, "
-        f"except within {_END_MM:g} mm of either end. A smaller or fainter lesion, or a partial loss of uptake, can "
-        "go unseen: read those in the no-network image too."
+        f"except beside hotter tissue or within {_END_MM:g} mm of either end. A smaller or fainter lesion, or a "
+        "partial loss of uptake, can go unseen: read those in the no-network image too."
     )
     return Spots(scores, in_image.threshold, metrics, note)
 
