@@ -18,9 +18,9 @@ from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.model import Restorer, load_restorer
 from sparsepet_sinogram.restore import Guide, make_guide
 from sparsepet_sinogram.settings import RunSettings
+from sparsepet_sinogram.terms import Terms
 
 Sinogram = NDArray[np.float32]
-Terms = tuple[Tensor, Tensor, Tensor | None]
 Spoiling = Callable[[Tensor, Tensor], Tensor]
 """From what the model adds to each bin, and the share of the bin that is missing, to what a bad model would add."""
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from torch import Tensor
-
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result
 from sparsepet_sinogram.checks.findings import Findings
@@ -14,6 +12,7 @@ from sparsepet_sinogram.model import PaperRestorer, Restorer, load_restorer
 from sparsepet_sinogram.reconstruction import Reconstruction, measured_slices
 from sparsepet_sinogram.restore import MEASURED_STAGE, Guide, make_guide
 from sparsepet_sinogram.settings import RunSettings
+from sparsepet_sinogram.terms import Terms
 
 
 def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
@@ -133,9 +132,7 @@ def _method(scan: api.SparseScan, settings: RunSettings) -> tuple[Fill | None, R
     return None, None, [], [f"Reconstructed without the network, because {objection}."]
 
 
-def _interpolate(
-    scan: api.SparseScan, guide: Guide, progress: Progress, planes: Sequence[int] | None
-) -> tuple[Tensor, Tensor, Tensor | None]:
+def _interpolate(scan: api.SparseScan, guide: Guide, progress: Progress, planes: Sequence[int] | None) -> Terms:
     return interpolate(scan, guide.projector.device, progress, planes)
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Limits, Metric, Progress
 from sparsepet_sinogram.restore import Guide, make_guide
+from sparsepet_sinogram.terms import Terms
 
-Fill = Callable[[api.SparseScan, Guide, Progress, Sequence[int] | None], tuple[Tensor, Tensor, Tensor | None]]
+Fill = Callable[[api.SparseScan, Guide, Progress, Sequence[int] | None], Terms]
 """Gives the restored prompts, in the listed planes at least, with the full ring's factors and additive term."""
 
 _STAGE = "Predicting held-out bins"
@@ -89,7 +90,7 @@ def _compare(counts: NDArray[np.float64], restored: NDArray[np.float64], plain: 
     gains = ((counts - plain) ** 2 - (counts - restored) ** 2) / variance
     disagreement = np.sum((restored - plain) ** 2 / variance) + np.finfo(float).tiny
     harmless = np.sum((_HARMLESS_ERROR * plain) ** 2 / variance)
-    gain_slack = round(100 * float((harmless + _SIGMAS * np.sqrt(np.sum(gains**2))) / disagreement))
+    gain_slack = round(100 * float((harmless + _SIGMAS * np.sqrt(np.sum(gains**2))) / disagreement), 0)
     bias_limit = round(3 + 100 * _SIGMAS * float(np.sqrt(np.sum((counts - restored) ** 2)) / counts.sum()), 1)
     return [
         Metric(

@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from sparsepet_clinical import api
+from sparsepet_clinical.pipeline.gate import check_contract, gate
 from sparsepet_clinical.plugin import no_progress
 from sparsepet_sinogram.checks.held_out import held_out_metrics
+from sparsepet_sinogram.model import OnnxNetwork
 from sparsepet_sinogram.restore import make_guide
 from tests.support.scans import small_expected, small_geometry, small_scan
 from tests.support.sinogram_jobs import result_of, values
@@ -74,3 +76,13 @@ def test_interpolation_gets_the_same_checks_and_predicts_worse_than_no_network()
     assert (result.model, result.details["network_ran"]) == (None, False)
     assert values(result)["held_out_gain"] < -50
     assert abs(values(result)["total_uptake_change"]) < 2
+
+
+def test_a_model_that_gives_no_numbers_fails_and_leaves_the_no_network_image(monkeypatch):
+    monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, inputs: inputs[:, :1] * torch.nan)
+    result = result_of(small_scan(small_geometry(2, n_rings=6), "chessboard:1x1"), force_network=True)
+    check_contract("sparse-sinogram", result)
+    judgement = gate(result, (), {})
+    assert judgement.verdict == "fail"
+    assert "held_out_gain could not be measured." in judgement.reasons
+    assert result.images[1].volume.values.max() > 0
