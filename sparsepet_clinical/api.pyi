@@ -39,7 +39,6 @@ from .qa.record import QaRecord as QaRecord
 from .qa.scores import nmse as nmse
 from .qa.scores import psnr_db as psnr_db
 from .qa.scores import ssim_map as ssim_map
-from .qa.significance import Spot as Spot
 from .qa.significance import SpotTest as SpotTest
 from .qa.significance import spot_test as spot_test
 from .raw.detect import find_raw_sets as find_raw_sets

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 from sparsepet_clinical.imaging.volume import FWHM_PER_SIGMA
 
@@ -16,15 +16,6 @@ Mask = NDArray[np.bool_]
 _TREND_SPOTS = 4.0
 _SIGMA_PER_MEDIAN = 1.4826
 _MAX_SAMPLES = 100_000
-
-
-@dataclass(frozen=True)
-class Spot:
-    """A peak or a trough that noise does not explain. `sigmas` has the residual's sign."""
-
-    index: tuple[int, ...]
-    scale_mm: float
-    sigmas: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +34,6 @@ class SpotTest:
         stack = np.stack(list(self.scores.values()))
         high, low = stack.max(axis=0), stack.min(axis=0)
         return np.where(high > -low, high, low)
-
-    def spots(self) -> list[Spot]:
-        """The local extremes past the threshold, strongest first. One finding may appear at several sizes."""
-        found = []
-        for scale_mm, score in self.scores.items():
-            height = np.abs(score)
-            if height.max() > self.threshold:
-                peaks = (height > self.threshold) & (height == ndimage.maximum_filter(height, 3))
-                found += [Spot(tuple(at), scale_mm, float(score[tuple(at)])) for at in np.argwhere(peaks).tolist()]
-        return sorted(found, key=lambda spot: -abs(spot.sigmas))
 
 
 def spot_test(
