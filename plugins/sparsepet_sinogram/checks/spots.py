@@ -25,7 +25,7 @@ _MARGIN_VOXELS = 8
 _CONVERGED_SIGMAS = 3.0
 # Where a spot's noise is under this share of its uptake, it is Gaussian, and the score test need only agree.
 _GAUSSIAN_NOISE, _AGREEING_SIGMAS = 1 / 8, 2.0
-_MIN_CHANGE, _WARN_CHANGE, _FAIL_CHANGE = 0.1, 0.24, 0.28
+_MIN_CHANGE, _WARN_CHANGE, _FAIL_CHANGE = 0.1, 0.22, 0.25
 
 # At any counts, erasing a smaller lesion often changes a 10 mm spot too little to fail.
 _DIAMETERS_MM = np.arange(12, 101)
