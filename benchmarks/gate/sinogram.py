@@ -15,7 +15,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="keeps the finished cases; empty it after a change to model or checks")
     parser.add_argument("anatomy", type=Path, nargs="*", help="images, as for `evaluate`, for a third of the scans")
-    parser.add_argument("--seed", type=int, default=1, help="the limits were set on seed 0")
+    parser.add_argument("--seed", type=int, default=3, help="the limits were set on seeds 0 and 1")
     parser.add_argument("--scans", type=int, default=100, help="sound jobs, most of which are then spoiled in two ways")
     parser.add_argument("--layouts", type=int, default=56, help="jobs with a wrong layout")
     parser.add_argument("--sweep", type=int, default=3, help="scans at each count level, for detection against size")
