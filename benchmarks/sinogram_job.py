@@ -38,7 +38,7 @@ def _job(scan: Path, out: Path) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     record = json.loads(next(out.glob("*/qa.json")).read_bytes())
-    if status or not record["details"]["network_ran"]:
+    if os.waitstatus_to_exitcode(status) not in (0, 3) or not record["details"]["network_ran"]:
         raise RuntimeError("The job failed, or did not run the network.")
     print(f"  {seconds:.1f} s, verdict {record['verdict']}", flush=True)
     return seconds, usage.ru_maxrss * 1024 / 1e9

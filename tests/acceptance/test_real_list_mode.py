@@ -9,7 +9,7 @@ import pydicom
 import torch
 
 from sparsepet_clinical import api
-from tests.support.node import COMMAND, serving
+from tests.support.node import COMMAND, eventually, serving
 from tests.support.scans import mmr_list
 from tests.support.tools import dciodvfy_errors, system_tool
 
@@ -39,14 +39,19 @@ def test_a_thinned_list_sent_by_dcmtk_comes_back_through_the_network(test_data, 
         send = [storescu, "-aec", "SPARSEPET", "+sd", "127.0.0.1", str(node.port), packed]
         subprocess.run(send, check=True, env=os.environ | {"TCP_NODELAY": "1"})
         (job,) = node.wait_for_jobs(1, timeout_s=400)
-        assert job.state == "done", job.reason
+        # With a hundredth of the least counts that it was trained on, the network changes uptake, and QA must say so.
+        assert set(job.held_for) == {"qa", "model"}, job.reason
+        assert sum(pydicom.dcmread(path).Modality == "PT" for path in node.pacs.received) == 127
+        subprocess.run([COMMAND, "accept", node.folder, "sparse-sinogram"], check=True)
+        subprocess.run([COMMAND, "jobs", "release", node.folder, str(job.id), "--reason", "A phantom"], check=True)
+        eventually(lambda: node.wait_for_jobs()[0].state == "done")
         received = {path: pydicom.dcmread(path) for path in node.pacs.received}
 
     (record,) = node.folder.rglob("qa.json")
     qa = json.loads(record.read_text())
     assert qa["settings"]["force_network"] is True
     assert (qa["details"]["network_ran"], qa["details"]["network_device"]) == (True, qa["details"]["device"])
-    assert (qa["details"]["layout"], qa["verdict"]) == ("chessboard:1x1", "warn")
+    assert (qa["details"]["layout"], qa["verdict"]) == ("chessboard:1x1", "fail")
     restored, plain = (
         {path: dataset for path, dataset in received.items() if dataset.SeriesInstanceUID == image["series_uid"]}
         for image in qa["images"]
