@@ -49,7 +49,8 @@ def run_demo(out: Path, plugin_name: str | None, full: bool, progress: Progress)
     with scratch_folder(out) as scratch, closing(StandInPacs(out / "pacs")) as pacs:
         node = scratch / "node"
         unattended = {"page": PageConfig(enabled=False), "limits": Limits(reserve_mb=0)}
-        config = NodeConfig(port=0, send_to=(pacs.address,), quiet_s=0.5, optional_wait_s=0)
+        # A result is moved away once it is delivered, so it would be gone when commitment was asked for.
+        config = NodeConfig(port=0, send_to=(pacs.address,), quiet_s=0.5, optional_wait_s=0, commitment=False)
         write_config(node, config.model_copy(update=unattended), installed)
         with running_node(node) as address:
             for plugin in plugins:
