@@ -64,6 +64,7 @@ from .simulate.brain import mr_images as mr_images
 from .simulate.brain_scan import BrainScan as BrainScan
 from .simulate.brain_scan import paired_prompts as paired_prompts
 from .simulate.head_labels import made_up_head as made_up_head
+from .simulate.phantom import SOFT_TISSUE as SOFT_TISSUE
 from .simulate.phantom import Phantom as Phantom
 from .simulate.phantom import ellipsoid as ellipsoid
 from .simulate.phantom import fine_grid as fine_grid

@@ -119,6 +119,10 @@ def _with_random_lesions(phantom: api.Phantom, rng: np.random.Generator) -> api.
     )
 
 
+def _hot_voxels(healthy: api.Phantom, diseased: api.Phantom) -> Tensor:
+    return torch.from_numpy(diseased.activity > 1.2 * healthy.activity)
+
+
 def _targets(
     healthy: api.Phantom, diseased: api.Phantom, blur_mm: float, grid: api.ImageGrid, device: torch.device
 ) -> tuple[Tensor, Tensor]:
@@ -126,7 +130,7 @@ def _targets(
     # Projecting from the coarser grid interpolates once more, which does this much of the blurring.
     blur_mm = math.sqrt(max(blur_mm**2 - (api.FWHM_PER_SIGMA * grid.pixel_mm) ** 2 / 6, 0))
     blurred = api.gaussian_blur(torch.from_numpy(diseased.activity).to(device), healthy.grid, blur_mm)
-    hot = torch.from_numpy(diseased.activity > 1.2 * healthy.activity).to(blurred)
+    hot = _hot_voxels(healthy, diseased).to(blurred)
     return api.regridded(blurred, healthy.grid, grid), api.regridded(hot, healthy.grid, grid)
 
 
@@ -177,7 +181,7 @@ def recorded_case(
     whole = api.resolve_scan(recorded, present)
     image = api.osem(projector, whole.prompts, whole.weights, whole.additive, iterations=1, filter_mm=15)
     outline = (image > 0.3 * tissue_level(image)).cpu().numpy()
-    healthy = api.Phantom(grid, image.cpu().numpy(), outline * np.float32(0.0096))
+    healthy = api.Phantom(grid, image.cpu().numpy(), outline * np.float32(api.SOFT_TISSUE))
     diseased = _with_random_lesions(healthy, rng)
     added = torch.from_numpy(diseased.activity - healthy.activity).clamp_(min=0).to(device)
     added = api.gaussian_blur(added, grid, _BLUR_MM[0])
@@ -192,6 +196,6 @@ def recorded_case(
     factors, additive = scan.full_ring_terms()
     # Twice the usual iterations, since the target is projected and then reconstructed again.
     activity = api.osem(projector, removed, factors * missing, additive, iterations=2 * protocol.iterations)
-    hot = torch.from_numpy(diseased.activity > 1.2 * healthy.activity).to(activity)
+    hot = _hot_voxels(healthy, diseased).to(activity)
     full_ring = np.divide(removed, missing, out=removed, where=missing > 0)
     return Case(scan, full_ring, activity, hot, Coverage.of(scan), full.info.simulated)
