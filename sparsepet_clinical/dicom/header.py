@@ -10,9 +10,11 @@ class SeriesKind(StrEnum):
     """What a series holds."""
 
     RAW_EMISSION = "raw-emission"
+    NORM = "norm"
     PET = "pet"
     PET_UNCORRECTED = "pet-uncorrected"
     ATTENUATION_MAP = "attenuation-map"
+    CT = "ct"
     T1 = "t1"
     FA = "fa"
     MD = "md"
@@ -47,6 +49,10 @@ class SeriesHeader:
     acquired: datetime | None = None
     n_expected: int | None = None
     """How many instances make the series complete, where its headers say."""
+    bed_mm: float | None = None
+    """For raw emission data, where the table stood."""
+    n_beds: int | None = None
+    """For raw emission data, how many bed positions the whole scan has."""
     tracer: str = ""
     radionuclide: str = ""
     """As F-18, where the headers name a known one."""

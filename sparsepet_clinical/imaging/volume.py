@@ -18,6 +18,8 @@ class Units(StrEnum):
     PROPORTIONAL_COUNTS = "proportional to counts"
     FRACTION = "fraction"
     MM2_PER_S = "mm2/s"
+    PER_MM = "1/mm"
+    """Attenuation at 511 keV."""
     ARBITRARY = "arbitrary"
 
 

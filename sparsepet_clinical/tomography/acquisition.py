@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.layout import Layout
+from sparsepet_clinical.tomography.norm import Norm
 from sparsepet_clinical.tomography.scan_info import ScanInfo
 
 
@@ -26,6 +28,14 @@ class Acquisition:
     """The layout recorded with the data."""
     crystal_counts: NDArray[np.float64] | None = None
     """(ring, crystal): the events on each crystal, where the source tells them apart."""
+    norm: Norm | None = None
+    """The one that came with the scan's own files."""
+    singles_hz: NDArray[np.float64] | None = None
+    """(ring, crystal): the frame's mean singles a second, for dead time."""
+    crystal_randoms: NDArray[np.float64] | None = None
+    """(ring, crystal): the randoms between two crystals in this frame are the product of their values."""
+    mu_maps: tuple[Volume, ...] = ()
+    """The patient's map and then any hardware's, from the scan's own files. Their affines are in the scanner's axes."""
     corrections: tuple[str, ...] = ()
     """What `factors` and `additive` are known to hold, in DICOM's CorrectedImage terms."""
     info: ScanInfo = field(default_factory=ScanInfo)

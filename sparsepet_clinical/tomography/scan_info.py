@@ -20,6 +20,7 @@ class ScanInfo:
 
     position: PatientPosition | None = None
     start: datetime | None = None
+    """When the frame began."""
     duration_s: float | None = None
     radionuclide: str | None = None
     half_life_s: float | None = None
@@ -28,3 +29,13 @@ class ScanInfo:
     injected_bq: float | None = None
     injection: datetime | None = None
     simulated: bool = False
+    vendor: str = ""
+    """Whose raw format it came in: Siemens, GE or PETSIRD. Only a calibration verifies how such data is oriented."""
+    serial_number: str = ""
+    bed_mm: float | None = None
+    """Where the table stood along the scanner, in the vendor's own sense."""
+    n_beds: int | None = None
+    """How many bed positions the whole scan has."""
+    energy_window_kev: tuple[float, float] | None = None
+    kept_fraction: float = 1.0
+    """The share of the frame's counts that were kept when it was thinned."""

@@ -1,0 +1,1 @@
+"""What turns counts into activity: detector terms, attenuation, scatter and decay."""
