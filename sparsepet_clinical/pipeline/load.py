@@ -1,30 +1,16 @@
 """Turning a series into the arrays that a plugin sees."""
 
-import tempfile
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from pydicom import Dataset
 
 from sparsepet_clinical.dicom.diffusion import fit_diffusion
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.pet_source import RawSource
-from sparsepet_clinical.dicom.raw_unpack import read_container_header, unpack_container
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
-from sparsepet_clinical.pipeline.failure import explain, without_words
-from sparsepet_clinical.pipeline.raw_identity import with_position
+from sparsepet_clinical.pipeline.load_raw import load_acquisition, raw_identity_of
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.plugin.result import Input
-from sparsepet_clinical.raw.detect import find_raw_sets
-from sparsepet_clinical.raw.petric import ADDITIVE, FACTORS, PROMPTS
-
-if TYPE_CHECKING:
-    from sparsepet_clinical.tomography.acquisition import Acquisition
-
-_STANDARD_STEMS = {Path(name).stem for name in (PROMPTS, FACTORS, ADDITIVE)}
 
 
 def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input:
@@ -32,7 +18,7 @@ def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input
     if header.problem:
         raise InputError(header.problem)
     if header.kind is SeriesKind.RAW_EMISSION:
-        return Input(header, _load_acquisition(header, scratch, progress))
+        return Input(header, load_acquisition(header, scratch, progress))
     progress("Reading images", 0, 1)
     if header.kind is SeriesKind.DWI:
         maps = fit_diffusion(header)
@@ -44,32 +30,4 @@ def source_of(primary: Input) -> SeriesHeader | RawSource:
     """What the output takes its identity, times and dose from."""
     if isinstance(primary.data, Volume):
         return primary.header
-    return RawSource(primary.data.info, _container_identity(primary.header))
-
-
-def _load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) -> "Acquisition":
-    identity = _container_identity(header)
-    if identity is None:
-        return _read_raw_set(header, progress)
-    files = unpack_container(header.files, Path(tempfile.mkdtemp(dir=scratch)), progress)
-    try:
-        raw_sets = find_raw_sets(files)
-        if len(raw_sets) != 1:
-            raise InputError(f"The raw container holds {len(raw_sets)} scans that can be read, and needs one.")
-        acquisition = _read_raw_set(raw_sets[0], progress)
-    except Exception as error:  # Scanners name raw files after the patient, and the node logs the cause.
-        raise InputError(without_words(explain(error), {path.stem for path in files} - _STANDARD_STEMS)) from None
-    return replace(acquisition, info=with_position(acquisition.info, identity))
-
-
-def _read_raw_set(header: SeriesHeader, progress: Progress) -> "Acquisition":
-    from sparsepet_clinical.raw.read import read_acquisition  # It loads torch, which images do not need.
-
-    if header.problem:
-        raise InputError(header.problem)
-    progress("Reading raw data", 0, 1)
-    return read_acquisition(header.files)
-
-
-def _container_identity(header: SeriesHeader) -> Dataset | None:
-    return read_container_header(header.files[0]) if header.series_uid else None
+    return RawSource(primary.data.info, raw_identity_of(primary.header))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.raw.payload import Payload
 
 MAX_HEADER_BYTES = 16_000_000
 OWN_PREFIX = ";sparsepet "
@@ -43,6 +44,8 @@ class Header:
 
     path: Path
     entries: Mapping[str, Sequence[str]]
+    wrapped: Payload | None = None
+    """Where the data is, for a header that came out of a DICOM object."""
 
     def error(self, fault: str) -> InputError:
         return InputError(f"{self.path.name} {fault}")
@@ -93,7 +96,22 @@ class Header:
         return value
 
     @property
+    def payload(self) -> Payload:
+        if self.wrapped:
+            return self.wrapped
+        path = self._data_file()
+        offset = self.count("data offset in bytes[1]", self.count("data offset in bytes", 0))
+        return Payload(path, offset, path.stat().st_size - offset)
+
+    @property
     def data_path(self) -> Path:
+        return self.payload.path
+
+    @property
+    def data_offset(self) -> int:
+        return self.payload.offset
+
+    def _data_file(self) -> Path:
         """The binary file, which must lie beside the header. An absolute path is taken to be from another machine."""
         name = self.get("name of data file")
         if name is None:
@@ -111,10 +129,6 @@ class Header:
         raise self.error(f"describes the data file {named.name[:80]!r}, which is not beside it.")
 
     @property
-    def data_offset(self) -> int:
-        return self.count("data offset in bytes[1]", self.count("data offset in bytes", 0))
-
-    @property
     def dtype(self) -> np.dtype[Any]:
         kind, size = _NUMBER_KINDS.get(self.word("number format")), self.count("number of bytes per pixel")
         # Big-endian is Interfile's default.
@@ -125,11 +139,13 @@ class Header:
 
     def check_size(self, n_bytes: int) -> None:
         """Refuse a data file that does not hold exactly `n_bytes` after the offset."""
-        found, promised = self.data_path.stat().st_size, self.data_offset + n_bytes
+        payload = self.payload
+        skipped = 0 if self.wrapped else payload.offset
+        found, promised = skipped + payload.n_bytes, skipped + n_bytes
         if found != promised:
             advice = "The export was probably cut short; export it again."
             raise InputError(
-                f"{self.data_path.name} holds {found:,} bytes but its header promises {promised:,}. "
+                f"{payload.path.name} holds {found:,} bytes but its header promises {promised:,}. "
                 + (advice if found < promised else "The header probably belongs to another file.")
             )
 
@@ -139,14 +155,19 @@ class Header:
         self.check_size(n_values * dtype.itemsize)
         if n_values == 0:
             raise self.error("describes no data.")
-        return np.memmap(self.data_path, dtype, "r", self.data_offset, (n_values,))
+        return self.payload.map(dtype)
 
 
 def read_header(path: Path) -> Header:
     if path.stat().st_size > MAX_HEADER_BYTES:
         raise InputError(f"{path.name} is past the limit of {MAX_HEADER_BYTES:,} bytes for an Interfile header.")
+    return parse_header(path, path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def parse_header(path: Path, text: str) -> Header:
+    """The header `text`, which the file `path` is or holds."""
     entries: dict[str, list[str]] = {}
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", "").splitlines():
+    for line in text.replace("\\\n", "").splitlines():
         key, _, value = line.strip().removeprefix(OWN_PREFIX).partition(";")[0].partition(":=")
         if value := value.strip(" \t\0"):
             entries.setdefault(plain(key), []).append(value)
