@@ -1,3 +1,4 @@
+from .compiled import compiled as compiled
 from .dicom.diffusion import DiffusionMaps as DiffusionMaps
 from .dicom.diffusion import fit_diffusion as fit_diffusion
 from .dicom.header import SeriesHeader as SeriesHeader
