@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sparsepet_lowdose.compiled import compiled
+from sparsepet_clinical.api import compiled
 from sparsepet_lowdose.elastic_net import LANES, solve
 from sparsepet_lowdose.selection import PATCH, nearest_patches
 

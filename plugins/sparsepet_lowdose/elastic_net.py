@@ -7,7 +7,7 @@ every atom either renews that list or proves the optimum. Indices are unsigned s
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsepet_lowdose.compiled import compiled
+from sparsepet_clinical.api import compiled
 from sparsepet_lowdose.smallest import keep_smallest
 
 LANES = 32

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsepet_lowdose.compiled import compiled
+from sparsepet_clinical.api import compiled
 
 
 @compiled
