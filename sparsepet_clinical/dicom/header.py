@@ -14,6 +14,7 @@ class SeriesKind(StrEnum):
     PET = "pet"
     PET_UNCORRECTED = "pet-uncorrected"
     ATTENUATION_MAP = "attenuation-map"
+    HARDWARE_MAP = "hardware-map"
     CT = "ct"
     T1 = "t1"
     FA = "fa"
@@ -53,6 +54,14 @@ class SeriesHeader:
     """For raw emission data, where the table stood."""
     n_beds: int | None = None
     """For raw emission data, how many bed positions the whole scan has."""
+    duration_s: float | None = None
+    """For raw emission data, how long the frame lasted."""
+    kept_fraction: float = 1.0
+    """For raw emission data, the share of the frame's counts that were kept when it was thinned."""
+    needs: tuple[SeriesKind, ...] = ()
+    """For raw emission data, which of NORM and ATTENUATION_MAP its own files lack."""
+    extent_mm: tuple[float, float] | None = None
+    """For an attenuation map or a CT, where its first and last slices lie from feet to head."""
     tracer: str = ""
     radionuclide: str = ""
     """As F-18, where the headers name a known one."""
@@ -60,6 +69,8 @@ class SeriesHeader:
     """Made by one of our models, and so never an input."""
     made_by: str = ""
     """The plugin of ours that made it, if one did."""
+    unverified: bool = False
+    """Made by us from a vendor's raw data, in an orientation that no calibration had verified."""
     synthetic: bool = False
     n_volumes: int = 1
     """More than one for a dynamic, gated, multi-echo or diffusion series."""

@@ -12,21 +12,26 @@ from sparsepet_clinical.plugin.contract import (
     Settings,
     no_progress,
 )
-from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
+from sparsepet_clinical.plugin.raw_roles import RAW_ROLES, RawSettings
+from sparsepet_clinical.plugin.result import Bed, Image, Input, Orientation, Purpose, Result, SliceTime
 from sparsepet_clinical.qa.metric import Limits, Metric
 from sparsepet_clinical.qa.significance_map import Significance
 
 __all__ = [
     "CONTRACT_VERSION",
+    "RAW_ROLES",
+    "Bed",
     "Hook",
     "Image",
     "Input",
     "InputError",
     "Limits",
     "Metric",
+    "Orientation",
     "Plugin",
     "Progress",
     "Purpose",
+    "RawSettings",
     "Result",
     "Role",
     "Scope",
@@ -34,5 +39,6 @@ __all__ = [
     "SeriesKind",
     "Settings",
     "Significance",
+    "SliceTime",
     "no_progress",
 ]

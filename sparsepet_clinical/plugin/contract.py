@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,7 +11,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
-from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 
 CONTRACT_VERSION = 1
 PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
@@ -49,6 +50,17 @@ class Role:
     objection: Callable[[SeriesHeader], str | None]
     required: bool = True
     scope: Scope = Scope.STUDY
+    _: KW_ONLY
+    all_beds: bool = False
+    """Whether it takes a series for each bed position of the scan, so that they make one job."""
+    needed: Callable[[SeriesHeader, Any], bool] = lambda primary, settings: True
+    """Given the primary series and `run`'s settings. A role that is not needed stays empty, and is not missed."""
+    awaited: bool = True
+    """Whether the node waits a while for an optional role."""
+    preferred: tuple[SeriesKind, ...] = ()
+    """Kinds that go before any other, the best first."""
+    max_age: Callable[[Any], timedelta] | None = None
+    """Given `run`'s settings, how long before the scan a scanner's series may have been made."""
 
 
 @dataclass(frozen=True)
