@@ -77,6 +77,7 @@ from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.corrections.detector import with_detector_terms as with_detector_terms
 from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout

@@ -12,6 +12,15 @@ from sparsepet_clinical.tomography.norm import Norm
 from sparsepet_clinical.tomography.scan_info import ScanInfo
 
 
+@dataclass(frozen=True, eq=False)
+class TermsOrigin:
+    """What a scan's factors and additive term were computed from, and a sample that shows any later change to them."""
+
+    present: NDArray[np.bool_]
+    sources: tuple[object, ...]
+    sample: bytes
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Acquisition:
     """Sinograms are (plane, view, bin). The prompts' mean is `factors * (projection + additive)`.
@@ -38,4 +47,6 @@ class Acquisition:
     """The patient's map and then any hardware's, from the scan's own files. Their affines are in the scanner's axes."""
     corrections: tuple[str, ...] = ()
     """What `factors` and `additive` are known to hold, in DICOM's CorrectedImage terms."""
+    terms_origin: TermsOrigin | None = None
+    """Set by `with_detector_terms`."""
     info: ScanInfo = field(default_factory=ScanInfo)

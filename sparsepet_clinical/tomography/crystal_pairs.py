@@ -1,6 +1,6 @@
 """From a value for each crystal to a value for each bin, and back."""
 
-from itertools import pairwise
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +15,33 @@ def mean_pair_product(
 
     `n_planes` asks for the first few planes only.
     """
+    of_plane = pair_product(geometry, values)
+    means = np.empty((n_planes or geometry.n_planes, *geometry.shape[1:]), np.float32)
+    for plane in range(len(means)):
+        means[plane] = of_plane(plane)
+    return means
+
+
+def pair_product(geometry: SinogramGeometry, values: NDArray[np.generic]) -> Callable[[int], NDArray[np.float32]]:
+    """`mean_pair_product` one plane at a time, as a function from a plane to a new (view, bin) array."""
     steps, resampling = _arc_resampling(geometry) if geometry.arc_corrected else (None, None)
     first, second = (values.astype(np.float32).take(crystals, axis=1) for crystals in geometry.crystal_pairs(steps))
     pairs = geometry.ring_pairs
-    ends = np.searchsorted(pairs.plane, np.arange((n_planes or geometry.n_planes) + 1))
-    means = np.empty((len(ends) - 1, *geometry.shape[1:]), np.float32)
-    for plane, (start, stop) in enumerate(pairwise(ends)):
-        total = first[pairs.first[start]] * second[pairs.second[start]]
+    ends = np.searchsorted(pairs.plane, np.arange(geometry.n_planes + 1))
+
+    def of_plane(plane: int) -> NDArray[np.float32]:
+        start, stop = ends[plane : plane + 2]
+        total: NDArray[np.float32] = first[pairs.first[start]] * second[pairs.second[start]]
         for pair in range(start + 1, stop):
             total += first[pairs.first[pair]] * second[pairs.second[pair]]
         if geometry.mashing > 1:
             total = total.reshape(geometry.n_views, geometry.mashing, -1).sum(axis=1)
-        total /= np.float32((stop - start) * geometry.mashing)
+        if (n_lines := (stop - start) * geometry.mashing) > 1:
+            total /= np.float32(n_lines)
         # Rounding lets a bin whose crystals are all present come out as exactly 1.
-        means[plane] = total if resampling is None else np.round(total @ resampling, 6)
-    return means
+        return total if resampling is None else np.round(total @ resampling, 6).astype(np.float32)
+
+    return of_plane
 
 
 def _arc_resampling(geometry: SinogramGeometry) -> tuple[NDArray[np.intp], NDArray[np.float64]]:

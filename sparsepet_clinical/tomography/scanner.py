@@ -4,7 +4,7 @@ Axes and numbering are STIR's. Seen from the bed, x points right, y down and z o
 origin at the scanner's centre. Ring 0 is the deepest; crystal 0 is at the top and numbers rise clockwise.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,10 @@ class Scanner:
     virtual_crystals: bool = False
     """Whether each block's first transaxial position is a gap and not a crystal."""
     protocol: Protocol | None = None
+    energy_resolution: float | None = field(default=None, compare=False)
+    """The photopeak's FWHM at 511 keV, as a share of that energy."""
+    energy_window_kev: tuple[float, float] | None = field(default=None, compare=False)
+    """The usual one, for a scan that does not state its own."""
 
     @property
     def radius_mm(self) -> float:
@@ -68,6 +72,8 @@ SIGNA = Scanner(
     arc_bin_mm=2.01565,
     block=(9, 4),
     protocol=Protocol(subsets=28, iterations=2, filter_mm=5.0, matrix=192, pixel_mm=3.125),
+    energy_resolution=0.105,
+    energy_window_kev=(425.0, 650.0),
 )
 LONG_SIGNA = replace(SIGNA, name="SparsePET double Signa", n_rings=2 * SIGNA.n_rings)
 MMR = Scanner(
@@ -81,6 +87,8 @@ MMR = Scanner(
     block=(8, 9),
     virtual_crystals=True,
     protocol=Protocol(subsets=21, iterations=3, filter_mm=4.7, matrix=288, pixel_mm=2.08626),
+    energy_resolution=0.145,
+    energy_window_kev=(430.0, 610.0),
 )
 DEMO = Scanner(
     name="SparsePET demo",
@@ -92,6 +100,8 @@ DEMO = Scanner(
     arc_bin_mm=3.05433,
     block=(6, 4),
     protocol=Protocol(subsets=18, iterations=3, filter_mm=6.0, matrix=128, pixel_mm=3.75),
+    energy_resolution=0.12,
+    energy_window_kev=(425.0, 650.0),
 )
 _PRT_1 = Scanner(name="PRT-1", n_rings=16, n_crystals=384, inner_radius_mm=380.0, ring_pitch_mm=6.75, arc_bin_mm=3.1088)
 _BY_NAME = {scanner.name.lower(): scanner for scanner in (SIGNA, LONG_SIGNA, MMR, DEMO, _PRT_1)} | {

@@ -8,6 +8,7 @@ from scipy.ndimage import distance_transform_cdt
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.conventions import Sinogram, Terms, real_lines, sum_where_zero
+from sparsepet_clinical.tomography.corrections.detector import has_own_terms, with_detector_terms
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.layout import Layout
 
@@ -70,6 +71,12 @@ def resolve_scan(scan: Acquisition, layout: Layout) -> SparseScan:
             f"{n_stray:,.0f} counts lie on crystals that the layout {layout.name} says are absent. "
             "Check the layout and its colour, or leave it on auto."
         )
+
+    if has_own_terms(scan):
+        scan = with_detector_terms(scan, layout)
+        assert scan.factors is not None
+        weights = scan.factors if is_full else scan.factors * fraction
+        return SparseScan(geometry, scan.prompts, weights, scan.additive, fraction, scan.factors)
 
     terms = Terms(scan, fraction)
     terms.close_gaps()
