@@ -1,20 +1,21 @@
-"""The low-dose plugin against NumPy selection plus SPAMS, and a whole study through the command line.
+"""low-dose
 
-    python -m benchmarks.low_dose [LABEL_MAP.nii.gz]
-
-The peer is timed on a sample of voxels on one core, and credited with perfect scaling to all of them.
+A simulated head, with the shipped model. The peer is the published method in NumPy and SPAMS, timed on 500 voxels on
+one core and credited with perfect scaling. Prediction leaves out registration. A whole study is `process`, from DICOM
+to DICOM with QA and reports.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
+from benchmarks.measure import COMMAND, Row, median_seconds, report, time_command
 from benchmarks.plain_msr import PlainCoder, spams_weights
 from sparsepet_clinical import api
 from sparsepet_clinical.demo.image_series import write_image_study
@@ -55,64 +56,39 @@ def time_peer(aligned: Aligned, model: LowDoseModel) -> tuple[float, np.ndarray,
     return seconds, voxels, values, max(excess)
 
 
-def time_command(study: Study) -> None:
-    """DICOM to DICOM in a new process: once with numba's cache empty, as after an install, then again."""
+def time_study(study: Study) -> None:
     identity = Dataset()
     identity.PatientID, identity.StudyInstanceUID, identity.PatientWeight = "BENCHMARK", "1.2.3", 70
     volumes = {api.SeriesKind(name): volume for name, volume in {"pet": study.low, **study.mr}.items()}
     with tempfile.TemporaryDirectory() as folder:
         write_image_study(Path(folder, "in"), volumes, identity)
-        for run in ("first", "later"):
-            command = [str(Path(sys.executable).with_name("sparsepet-clinical")), "process", "in", "--out", run]
-            start = time.perf_counter()
-            child = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"},
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            peak_kb = 0
-            while child.poll() is None:
-                peak_kb = max(peak_kb, _peak_kb(child.pid))
-                time.sleep(0.1)
-            if child.returncode:
-                raise SystemExit(f"process ended with status {child.returncode}.")
-            print(f"Whole study, {run} run: {time.perf_counter() - start:.1f} s, {peak_kb / 1e6:.2f} GB")
-
-
-def _peak_kb(pid: int) -> int:
-    """From Linux's /proc, because a child's rusage starts from the size of its parent."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return max((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), default=0)
+        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
+        for out, work in enumerate(("The first study after installing, which compiles", "A whole study")):
+            command: list[str | Path] = [COMMAND, "process", "in", "--out", str(out)]
+            report(Row(work, *time_command(command, cwd=folder, env=environment)))
 
 
 def main() -> None:
     labels = api.read_nifti(Path(sys.argv[1])) if len(sys.argv) > 1 else None
     subject = SimulatedSubject(labels, SimulateSettings(seed=9), 0)
     study, model = Study(subject.low_dose(), subject.mr()), LowDoseModel(RunSettings().model_folder)
-    time_command(study)
+    time_study(study)
     aligned = align(study, model)
-    n_voxels, n_layers = aligned.brain.mask.sum(), model.properties.paper_layers
+    n_voxels = aligned.brain.mask.sum()
     voxel_s, voxels, values, excess = time_peer(aligned, model)
-    peer_s = voxel_s * n_voxels * n_layers / n_threads()
-    print(f"{n_voxels:,} voxels, {model.properties.n_subjects} subjects, {n_layers} layers, {n_threads()} cores")
-    print(f"NumPy + SPAMS: {1000 * voxel_s:.1f} ms a voxel, so {peer_s:.0f} s")
-    print(f"Solver: objective at most {100 * excess:.4f} % above SPAMS's")
+    peer_s = voxel_s * n_voxels * model.properties.paper_layers / n_threads()
+    against = partial(Row, peer="NumPy and SPAMS", peer_seconds=peer_s)
 
     predict_default(aligned, model)  # Loads the compiled code.
-    start = time.perf_counter()
-    on_pet_grid(predict_default(aligned, model), aligned)
-    seconds = time.perf_counter() - start
-    print(f"preset=default: {seconds:.1f} s, {peer_s / seconds:.0f}x")
+    [seconds] = median_seconds([lambda: on_pet_grid(predict_default(aligned, model), aligned)])
+    report(against(f"Predicting {n_voxels:,} voxels", seconds))
     start = time.perf_counter()
     layers = list(predict_paper(aligned, model))
     on_pet_grid(layers[-1], aligned)
     seconds = time.perf_counter() - start
     difference = np.abs(layers[0].image[*voxels.T] - values).max()
-    print(
-        f"preset=paper: {seconds:.1f} s, {peer_s / seconds:.1f}x; layer 1 within {100 * difference:.2f} % of the peer's"
-    )
+    note = f"Objective within {100 * excess:.4f} % of SPAMS's, and layer 1 within {100 * difference:.2f} %"
+    report(against("The same with `preset=paper`", seconds, note=note))
 
 
 if __name__ == "__main__":

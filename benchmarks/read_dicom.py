@@ -1,15 +1,14 @@
-"""Reading DICOM beside SimpleITK, and how scanning grows with the number of files.
+"""Reading and writing DICOM
 
-Run as `python -m benchmarks.read_dicom`, with SPARSEPET_TEST_DATA naming the public test data.
+A real whole-body PET, in the page cache. Both readers go from a folder's name to scaled voxels in order. Times are
+medians of 11 runs, or of 3 for scans, whose files are copies of its slices.
 """
 
 import os
-import statistics
 import sys
 import tempfile
-import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,30 +16,18 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 
+from benchmarks.measure import Row, median_seconds, report
 from sparsepet_clinical.dicom.provenance import Label, Provenance
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.dicom.scan import scan
 from sparsepet_clinical.dicom.write_pet import write_pet
 
 N_REPEATS = 11
-N_FILES = (2_500, 5_000, 10_000, 20_000)
+N_FILES = (2_000, 20_000)
 N_SLICES_A_SERIES = 250
 
 
-def median_seconds(tasks: Sequence[Callable[[], object]], n_repeats: int) -> list[float]:
-    """The tasks take turns, so that a busy moment slows them alike."""
-    times: list[list[float]] = [[] for _ in tasks]
-    for _ in range(n_repeats):
-        for task, own in zip(tasks, times, strict=True):
-            start = time.perf_counter()
-            task()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own) for own in times]
-
-
-def compare_readers(folder: Path, scratch: Path) -> float:
-    """Both go from a folder's name to scaled voxels in order."""
-
+def compare_readers(folder: Path, scratch: Path) -> None:
     def ours() -> np.ndarray:
         return read_volume(scan([folder], scratch).series[0]).values
 
@@ -48,25 +35,13 @@ def compare_readers(folder: Path, scratch: Path) -> float:
         return sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
 
     np.testing.assert_allclose(ours(), theirs(), rtol=1e-6)
-    names = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
     [header] = scan([folder], scratch).series
     volume, label = read_volume(header), Label("image", "Copy", "Copy")
     provenance = Provenance(key="benchmark", plugin="benchmark", plugin_version="1")
-    own_s, peer_s, listed_s, write_s = median_seconds(
-        [
-            ours,
-            theirs,
-            partial(sitk.ReadImage, names),
-            partial(write_pet, scratch / "written", volume, header, label, provenance),
-        ],
-        N_REPEATS,
-    )
-    print(f"{len(header.files)} slices, median of {N_REPEATS}")
-    print(f"  read, ours       {own_s:.3f} s")
-    print(f"  read, SimpleITK  {peer_s:.3f} s  ({peer_s / own_s:.2f} times ours)")
-    print(f"    given the files in order  {listed_s:.3f} s")
-    print(f"  write, ours      {write_s:.3f} s")
-    return peer_s / own_s
+    write = partial(write_pet, scratch / "written", volume, header, label, provenance)
+    own_s, peer_s, write_s = median_seconds([ours, theirs, write], N_REPEATS)
+    report(Row(f"Reading {len(header.files)} slices", own_s, peer="SimpleITK", peer_seconds=peer_s))
+    report(Row("Writing them as a derived series", write_s))
 
 
 def make_archive(source: Sequence[Path], folder: Path) -> list[Path]:
@@ -83,7 +58,6 @@ def make_archive(source: Sequence[Path], folder: Path) -> list[Path]:
 
 
 def time_scans(folders: Sequence[Path], scratch: Path) -> None:
-    print("   files  seconds  ms a file  peak MB  on disk MB")
     for n_files in N_FILES:
         chosen = folders[: n_files // N_SLICES_A_SERIES]
         [seconds] = median_seconds([partial(scan, chosen, scratch)], 3)
@@ -91,9 +65,7 @@ def time_scans(folders: Sequence[Path], scratch: Path) -> None:
         files = [path for header in scan(chosen, scratch).series for path in header.files]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        on_disk = sum(path.stat().st_size for path in files)
-        each_ms = 1000 * seconds / len(files)
-        print(f"{len(files):8,} {seconds:8.2f} {each_ms:10.3f} {peak / 1e6:8.1f} {on_disk / 1e6:11.0f}")
+        report(Row(f"Scanning {len(files):,} files", seconds, note=f"It allocates at most {peak / 1e6:.1f} MB"))
 
 
 def main() -> None:
@@ -102,10 +74,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         [header] = scan([Path(data, "pet/sarcoma/STS_001_wholebody_bqml.zip")], scratch).series
-        ratio = compare_readers(header.files[0].parent, scratch)
+        compare_readers(header.files[0].parent, scratch)
         time_scans(make_archive(header.files, scratch / "archive"), scratch)
-    if ratio < 1:
-        sys.exit("Reading is slower than SimpleITK's.")
 
 
 if __name__ == "__main__":

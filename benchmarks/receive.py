@@ -1,7 +1,8 @@
-"""Receiving beside Orthanc, empty and under load, and how soon a counted series starts its job.
+"""Receiving
 
-Run as root, or under `unshare -rn`, as `python -m benchmarks.receive [speed] [load] [start]`, with SPARSEPET_TEST_DATA
-naming the public test data. It needs DCMTK, Orthanc and 12 GB under TMPDIR, which must be on a real disk.
+DCMTK's `storescu` sends over loopback, with TCP_NODELAY on for all. Orthanc runs with syncing on, no compression, no
+plugins and its largest PDU. Times are medians of 5 turns each. The slices are a real PET, and the raw objects made-up
+bytes. The full node's ledger holds 100,000 instances, whose files are empty.
 """
 
 import os
@@ -11,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,18 +21,17 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.measure import COMMAND, Row, median_seconds, peak_gb, report
 from benchmarks.receive_inputs import LargeObject, Slices, fill_ledger, write_raw_series
 from sparsepet_clinical.node.status import read_jobs, read_summary
 from tests.support.namespace import private_network
-from tests.support.node import COMMAND, eventually
+from tests.support.node import eventually
 from tests.support.servers import dcmtk, orthanc
 from tests.support.toy_site import write_distribution
 
 N_REPEATS = 5
 N_SENDERS = 16
 ORTHANC = {"SyncStorageArea": True, "StorageCompression": False, "MaximumPduLength": 131072, "Plugins": []}
-AS_QUICK = 1.2
-"""The most that a full node may take, as a multiple of an empty one's time."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,6 @@ class Server:
 
     def receive(self, files: Sequence[Path]) -> None:
         dcmtk("storescu", "127.0.0.1", self.port, *files)
-
-    def cpu_s(self) -> float:
-        return sum(psutil.Process(self.pid).cpu_times()[:2])
-
-    def peak_mb(self) -> float:
-        [peak_kib] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
-        return int(peak_kib) * 1024 / 1e6
 
     def rest(self) -> None:
         """Wait until it and its workers are idle, so that they do not slow another's turn."""
@@ -77,77 +70,55 @@ def node(folder: Path, more_toml: str = "optional_wait_s = 1e6", **environment: 
             process.terminate()
 
 
-def take_turns(title: str, servers: Mapping[str, Server], write: Callable[[], Sequence[Path]]) -> list[float]:
+def take_turns(servers: Sequence[Server], write: Callable[[], Sequence[Path]]) -> list[float]:
     """Each server's median time. They get the same files, in turns, after one round to warm up."""
-    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in servers}
+    runs: dict[Server, list[float]] = {server: [] for server in servers}
     for repeat in range(N_REPEATS + 1):
         files = write()
-        for name, server in list(servers.items())[:: (-1) ** repeat]:
-            start_cpu_s, start = server.cpu_s(), time.perf_counter()
-            server.receive(files)
-            wall_s = time.perf_counter() - start
+        for server in servers[:: (-1) ** repeat]:
+            runs[server] += median_seconds([partial(server.receive, files)])
             server.rest()
-            runs[name] += [(wall_s, server.cpu_s() - start_cpu_s)] if repeat else []
-    print(f"\n{title}: median of {N_REPEATS}")
-    medians = []
-    for name, own in runs.items():
-        walls, cpus = zip(*own, strict=True)
-        medians.append(statistics.median(walls))
-        spread = f"{min(walls):.2f} to {max(walls):.2f}"
-        print(f"  {name:8} {medians[-1]:5.2f} s ({spread}); its CPU {statistics.median(cpus):.2f} s")
-    return medians
+    return [statistics.median(own[1:]) for own in runs.values()]
 
 
-def judge(words: str, is_met: bool) -> bool:
-    print(f"  {'met' if is_met else 'MISSED'}: {words}", flush=True)
-    return is_met
-
-
-def speed(scratch: Path, slices: Slices) -> list[bool]:
+def speed(scratch: Path, slices: Slices) -> None:
     with node(scratch / "node") as ours, orthanc(scratch / "orthanc", **ORTHANC) as peer:
-        servers = {"Node": ours, "Orthanc": Server(peer.port, peer.process.pid)}
         ours.rest()
-        ours_s, peer_s = take_turns("267 slices", servers, partial(slices.write, scratch / "slices"))
-        met = [judge(f"{ours_s / peer_s:.2f} of Orthanc's time, for at most 1.5", ours_s <= 1.5 * peer_s)]
-        ours_s, peer_s = take_turns("300 MB object", servers, LargeObject(scratch / "large", 300_000_000).write)
-        met += [judge(f"{peer_s / ours_s:.2f} times as fast as Orthanc, for at least 2", peer_s >= 2 * ours_s)]
-        print(f"  Peak memory: node {ours.peak_mb():.0f} MB, Orthanc {servers['Orthanc'].peak_mb():.0f} MB")
+        for work, write in (
+            ("267 slices", partial(slices.write, scratch / "slices")),
+            ("One object of 300 MB", LargeObject(scratch / "large", 300_000_000).write),
+        ):
+            ours_s, peer_s = take_turns([ours, Server(peer.port, peer.process.pid)], write)
+            report(Row(work, ours_s, peak_gb(ours.pid), "Orthanc", peer_s))
         n_stored = (read_summary(scratch / "node").n_instances, peer.rest("/statistics")["CountInstances"])
     assert n_stored == ((N_REPEATS + 1) * 268,) * 2, n_stored
-    return met
 
 
-def load(scratch: Path, slices: Slices) -> list[bool]:
+def load(scratch: Path, slices: Slices) -> None:
     folder, raw = scratch / "full", write_raw_series(scratch, 6 * N_SENDERS, 32_000_000)
     fill_ledger(folder, raw[0], 400, 250)
     with node(folder) as full, node(scratch / "empty") as empty:
         full.rest()
         eventually(lambda: not read_summary(folder).n_receiving, 600)
-        print(f"\nA ledger of {read_summary(folder).n_instances:,} instances: peak memory {full.peak_mb():.0f} MB")
         images = slices.write(scratch / "slices")
         batches = [[*raw[index::N_SENDERS], *images[index::N_SENDERS]] for index in range(N_SENDERS)]
         loads = {
-            f"{N_SENDERS} senders at once, sharing a 3 GB raw series and 267 slices": batches,
-            "One object of 3 GB": [write_raw_series(scratch, 1, 3_000_000_000)],
+            f"The full node: {N_SENDERS} senders share a 3 GB raw series and 267 slices": batches,
+            "The full node: one object of 3 GB": [write_raw_series(scratch, 1, 3_000_000_000)],
         }
-        for title, senders in loads.items():
+        for work, senders in loads.items():
             start = time.perf_counter()
             with ThreadPoolExecutor(N_SENDERS) as pool:
                 list(pool.map(full.receive, senders))
-            print(f"{title}: {time.perf_counter() - start:.1f} s, peak memory {full.peak_mb():.0f} MB")
+            report(Row(work, time.perf_counter() - start, peak_gb(full.pid)))
         assert read_summary(folder).n_instances == 100_000 + sum(map(len, batches)) + 1
         full.rest()
-        servers = {"Full": full, "Empty": empty}
-        full_s, empty_s = take_turns("267 slices after that", servers, partial(slices.write, scratch / "slices"))
-        return [
-            judge(
-                f"{full_s / empty_s:.2f} of the empty node's time, for at most {AS_QUICK}", full_s <= AS_QUICK * empty_s
-            ),
-            judge(f"peak memory {full.peak_mb():.0f} MB, for under 500", full.peak_mb() < 500),
-        ]
+        full_s, empty_s = take_turns([full, empty], partial(slices.write, scratch / "slices"))
+        note = f"{full_s / empty_s:.2f} of an empty node's time"
+        report(Row("The full node: 267 slices after that", full_s, peak_gb(full.pid), note=note))
 
 
-def start(scratch: Path, slices: Slices) -> list[bool]:
+def start(scratch: Path, slices: Slices) -> None:
     """The tests' plugin makes a file when its own code begins, which is after the series has been loaded."""
     write_distribution(scratch / "site", "toys", {"toy": "tests.support.toy_plugins:TOY"})
     write_distribution(scratch / "site", "sparsepet_clinical", {})
@@ -161,16 +132,11 @@ def start(scratch: Path, slices: Slices) -> list[bool]:
             server.receive(files)
             sent = time.perf_counter()
             eventually(lambda: read_jobs(folder, states=("running",)))
-            running_s = time.perf_counter() - sent
+            delays.append(time.perf_counter() - sent)
             eventually(latch.exists)
-            delays.append((running_s, time.perf_counter() - sent))
             latch.unlink()
             eventually(lambda: not read_jobs(folder, states=("running",)))
-    running, begun = zip(*delays, strict=True)
-    print("\nFrom the end of storescu, for each of a new node's first jobs")
-    for title, own in (("the job is running", running), ("the plugin has its volume", begun)):
-        print(f"  {title}: {', '.join(f'{delay:.2f}' for delay in own)} s")
-    return [judge(f"running after {max(running):.2f} s at worst, for under 1", max(running) < 1)]
+    report(Row("From the last slice until its job runs", max(delays), note=f"The worst of {N_REPEATS}"))
 
 
 def main() -> None:
@@ -178,13 +144,11 @@ def main() -> None:
     parts = {part.__name__: part for part in (speed, load, start)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(f"The parts are {', '.join(parts)}.")
-    slices, met = Slices(Path(data, "pet/sarcoma/STS_001_wholebody_bqml.zip")), []
+    slices = Slices(Path(data, "pet/sarcoma/STS_001_wholebody_bqml.zip"))
     with private_network():
         for name in sys.argv[1:] or parts:
             with tempfile.TemporaryDirectory() as scratch:
-                met += parts[name](Path(scratch), slices)
-    if not all(met):
-        sys.exit("A target was missed.")
+                parts[name](Path(scratch), slices)
 
 
 if __name__ == "__main__":

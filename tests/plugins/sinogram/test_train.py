@@ -141,6 +141,6 @@ def test_scans_that_cannot_be_split_are_refused_and_leave_the_folder_usable(tmp_
 def test_tomography_and_training_import_without_the_dicom_libraries():
     block = "import sys; sys.modules.update(pydicom=None, SimpleITK=None)"
     use = (
-        "import sparsepet_sinogram.train, sparsepet_sinogram.evaluate, sparsepet_sinogram.export, benchmarks.tomography"
+        "import sparsepet_sinogram.train, sparsepet_sinogram.evaluate, sparsepet_sinogram.export, benchmarks.projector"
     )
     subprocess.run([sys.executable, "-c", f"{block}; {use}"], check=True)
