@@ -23,3 +23,5 @@ class Norm:
     live_share: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
     """From each crystal's singles a second to the share of its efficiency that dead time leaves, where modelled."""
     acquired: datetime | None = None
+    quantification: float | None = None
+    """The scanner's own factor from counts to activity, which follows its drift. It is in none of the parts."""
