@@ -1,7 +1,7 @@
 """OSEM, and a whole sparse-sinogram job
 
 A simulated scan with a 1x1 chessboard and both terms, by the scanner's protocol. Our OSEM includes reading the files,
-set-up and sensitivities, but not Python's start-up. The job is `process`, from Interfile to DICOM with QA and reports.
+applying the layout, set-up and sensitivities, but not Python's start-up. The job is `process`, from Interfile to DICOM with QA and reports.
 STIR is one run of `OSMAPOSL` alone, with its cached ray-tracing matrix and one ray a bin.
 """
 
@@ -32,19 +32,18 @@ from sparsepet_sinogram.simulate import simulated_scan
 def _simulate(scanner: str, folder: Path) -> None:
     scan = simulated_scan(SimulateSettings(scanner=scanner, layout="chessboard:1x1", seed=1000), 0)[2]
     assert scan.layout is not None
-    weights = api.resolve_scan(scan, scan.layout).weights
-    api.write_petric(replace(scan, factors=weights), folder)
-    write_inverse_factors(folder, scan.geometry, weights)
+    api.write_petric(scan, folder)
+    write_inverse_factors(folder, scan.geometry, api.resolve_scan(scan, scan.layout).weights)
 
 
 def _osem(scanner: str, folder: Path, device: str) -> tuple[Row, NDArray[np.float32]]:
-    read, reconstruct, make_projector = api.read_acquisition, api.osem, api.Projector
     start = time.perf_counter()
-    scan = read(folder)
-    assert scan.factors is not None
+    acquisition = api.read_acquisition(folder)
+    assert acquisition.layout is not None
+    scan = api.resolve_scan(acquisition, acquisition.layout)
     protocol = api.default_protocol(scan.geometry)
-    projector = make_projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
-    image = reconstruct(projector, scan.prompts, scan.factors, scan.additive, iterations=protocol.iterations).cpu()
+    projector = api.Projector(scan.geometry, api.image_grid(scan.geometry), protocol.subsets, device)
+    image = api.osem(projector, scan.prompts, scan.weights, scan.additive, iterations=protocol.iterations).cpu()
     work = f"`{scanner}`, OSEM {protocol.subsets} x {protocol.iterations}"
     return Row(work, time.perf_counter() - start, peak_gb()), image.numpy()
 
