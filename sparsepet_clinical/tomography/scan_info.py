@@ -39,3 +39,5 @@ class ScanInfo:
     energy_window_kev: tuple[float, float] | None = None
     kept_fraction: float = 1.0
     """The share of the frame's counts that were kept when it was thinned."""
+    in_utc: bool = False
+    """Whether `start` and `injection` are UTC instead, so that they cannot be compared with a local time."""
