@@ -77,6 +77,8 @@ from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.corrections.correct import Corrected as Corrected
+from .tomography.corrections.correct import correct as correct
 from .tomography.corrections.detector import with_detector_terms as with_detector_terms
 from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
