@@ -1,3 +1,11 @@
+from .calibration.claims import Quantification as Quantification
+from .calibration.claims import conditions_of as conditions_of
+from .calibration.claims import quantify as quantify
+from .calibration.record import Calibration as Calibration
+from .calibration.record import Conditions as Conditions
+from .calibration.record import read_calibration as read_calibration
+from .calibration.study import Placement as Placement
+from .calibration.study import place_study as place_study
 from .compiled import compiled as compiled
 from .dicom.diffusion import DiffusionMaps as DiffusionMaps
 from .dicom.diffusion import fit_diffusion as fit_diffusion
@@ -98,6 +106,10 @@ from .tomography.layout import parse_layout as parse_layout
 from .tomography.osem import Fork as Fork
 from .tomography.osem import osem as osem
 from .tomography.osem import subset_sensitivities as subset_sensitivities
+from .tomography.placement import Alignment as Alignment
+from .tomography.placement import in_patient as in_patient
+from .tomography.placement import in_scanner as in_scanner
+from .tomography.placement import scanner_to_patient as scanner_to_patient
 from .tomography.projector import Projector as Projector
 from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.scan_info import PatientPosition as PatientPosition

@@ -7,16 +7,9 @@ from numpy.typing import NDArray
 
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
+from sparsepet_clinical.tomography.placement import in_patient, scanner_to_patient
 from sparsepet_clinical.tomography.scan_info import PatientPosition
 from sparsepet_clinical.tomography.scanner import Protocol
-
-# The (z, y, x) axes of the scanner that run against the patient's superior, posterior and left.
-_REVERSED_AXES = {
-    PatientPosition.HFS: (0,),
-    PatientPosition.HFP: (0, 1, 2),
-    PatientPosition.FFS: (2,),
-    PatientPosition.FFP: (1,),
-}
 
 
 @dataclass(frozen=True)
@@ -41,15 +34,18 @@ class ImageGrid:
         """The voxel centres along z, y and x."""
         return [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(self.shape, self.spacing_mm, strict=True)]
 
+    def volume(self, image: NDArray[np.float32], units: Units, first_slice: int = 0) -> Volume:
+        """An image of the slices from `first_slice` on, with its affine in the scanner's axes."""
+        z, y, x = self.axes_mm
+        affine = np.diag([*self.spacing_mm[::-1], 1.0])
+        affine[:3, 3] = x[0], y[0], z[first_slice]
+        return Volume(image, affine, units)
+
     def to_patient(
         self, image: NDArray[np.float32], position: PatientPosition, units: Units, first_slice: int = 0
     ) -> Volume:
         """An image of the slices from `first_slice` on, as an axial volume whose LPS origin is the scanner's centre."""
-        z, y, x = self.axes_mm
-        reversed_axes = _REVERSED_AXES[position]
-        affine = np.diag([*self.spacing_mm[::-1], 1.0])
-        affine[:3, 3] = x[0], y[0], -z[first_slice + len(image) - 1] if 0 in reversed_axes else z[first_slice]
-        return Volume(np.ascontiguousarray(np.flip(image, reversed_axes)), affine, units)
+        return in_patient(self.volume(image, units, first_slice), scanner_to_patient(position))
 
 
 def default_protocol(geometry: SinogramGeometry) -> Protocol:

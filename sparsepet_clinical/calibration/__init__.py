@@ -1,0 +1,1 @@
+"""Commissioning a scanner from phantom scans, and what its record lets an image claim."""
