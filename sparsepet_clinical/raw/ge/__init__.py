@@ -1,0 +1,1 @@
+"""GE's raw data files, RDF version 9."""
