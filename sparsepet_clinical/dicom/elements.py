@@ -14,6 +14,7 @@ from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.valuerep import PN_DELIMS, TEXT_VR_DELIMS
 
 from sparsepet_clinical.dicom.parse import Parsed, Values, parse, parse_items
+from sparsepet_clinical.dicom.ptd import split_ptd
 
 _BINARY_FORMATS = {"US": "H", "SS": "h", "UL": "L", "SL": "l", "FL": "f", "FD": "d"}
 _CHARACTER_SET = 0x00080005
@@ -132,7 +133,9 @@ def read_elements(path: Path, *, pixels: bool = False) -> tuple[Elements, Parsed
     """A file's elements, or None if it is not DICOM. Only the pages that are needed are read."""
     with path.open("rb", buffering=0) as file:
         head = file.read(2**16)
-        if len(head) < 2**16:
+        if head[128:132] != b"DICM" and (ptd := split_ptd(file)):
+            parsed = parse(ptd[1], pixels=pixels)
+        elif len(head) < 2**16:
             parsed = parse(head, pixels=pixels)
         else:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

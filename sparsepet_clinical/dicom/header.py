@@ -54,6 +54,12 @@ class SeriesHeader:
     """For raw emission data, where the table stood."""
     n_beds: int | None = None
     """For raw emission data, how many bed positions the whole scan has."""
+    scan_key: str = ""
+    """For raw emission data: equal, and not empty, for series that are known to be beds of one scan."""
+    holds: str = ""
+    """For raw data, in words: its format, and what came with it."""
+    is_wrapped: bool = False
+    """Whether its first file is a vendor's raw object. Several of those may share a series UID."""
     duration_s: float | None = None
     """For raw emission data, how long the frame lasted."""
     kept_fraction: float = 1.0

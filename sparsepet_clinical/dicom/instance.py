@@ -10,6 +10,7 @@ from sparsepet_clinical.dicom.elements import Elements, Private, read_elements
 from sparsepet_clinical.dicom.header import Patient
 from sparsepet_clinical.dicom.parse import Parsed
 from sparsepet_clinical.dicom.raw_container import CREATOR_VERSION_UID, ChunkInfo, read_chunk_info
+from sparsepet_clinical.dicom.vendor_object import Content, read_wrapper, vendor_of
 from sparsepet_clinical.errors import InputError
 
 ENHANCED_CLASSES = frozenset(
@@ -42,6 +43,13 @@ class Instance:
     """Its place in our raw container, if it is part of one."""
     damage: str | None
     """Why it cannot be used, as words that follow the file's name."""
+    wraps: tuple[str, Content] | None = None
+    """The vendor and the content, if it is a vendor's raw object."""
+
+    @property
+    def part(self) -> str:
+        """Tells apart the objects of a series that each stand alone: vendors file beds and norms under one UID."""
+        return self.sop_instance_uid if self.wraps else ""
 
 
 def read_instance(path: Path) -> Instance:
@@ -71,6 +79,7 @@ def summarise(path: Path, elements: Elements, parsed: Parsed) -> Instance:
             chunk = read_chunk_info(pydicom.dcmread(path, defer_size="64 KB", force=True))
         except InputError as error:
             damage = f"cannot be used ({str(error).rstrip('.')})"
+    wrapper = read_wrapper(path) if vendor_of(elements) else None
     return Instance(
         patient=Patient(
             elements.text("PatientID"),
@@ -87,6 +96,7 @@ def summarise(path: Path, elements: Elements, parsed: Parsed) -> Instance:
         n_expected=chunk.n_chunks if chunk else _n_expected(elements, sop_class_uid) or None,
         chunk=chunk,
         damage=damage,
+        wraps=wrapper and (wrapper.vendor, wrapper.content),
     )
 
 

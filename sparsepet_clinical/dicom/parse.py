@@ -36,6 +36,13 @@ class DamageError(Exception):
     """The bytes stop early or are not data elements."""
 
 
+class Skipped(bytes):
+    """Stands, empty, for a value that was left in the file."""
+
+    offset: int
+    n_bytes: int
+
+
 @dataclass(slots=True)
 class Parsed:
     """What could be read of a file. `n_pixel_bytes` is None where the pixels are absent or compressed."""
@@ -47,9 +54,13 @@ class Parsed:
     n_pixel_bytes: int | None = None
     damage: str | None = None
 
+    @property
+    def is_deflated(self) -> bool:
+        return self.transfer_syntax == _DEFLATED
 
-def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
-    """Walk a file, or return None if it is not DICOM. Large private values are skipped."""
+
+def parse(data: Buffer, *, pixels: bool, bulk_bytes: int = _BULK_BYTES) -> Parsed | None:
+    """Walk a file, or return None if it is not DICOM. Private values of `bulk_bytes` or more are skipped."""
     labelled = data[128:132] == b"DICM"
     if not labelled and data[:2] not in (b"\x02\x00", b"\x08\x00"):
         return None
@@ -58,12 +69,12 @@ def parse(data: Buffer, *, pixels: bool) -> Parsed | None:
         position = parse_meta(data, parsed.values)
         syntax = parsed.values.get(_TRANSFER_SYNTAX)
         parsed.transfer_syntax = syntax.decode("latin-1").strip("\0 ") if isinstance(syntax, bytes) else ""
-        if parsed.transfer_syntax == _DEFLATED:
+        if parsed.is_deflated:
             data, position = _inflate(data[position:]), 0
         parsed.byte_order = ">" if parsed.transfer_syntax == _BIG_ENDIAN else "<"
         # The bytes decide, since some writers name one syntax and use the other.
         parsed.is_implicit = not _has_vr(data, position)
-        walk = _Walk(data, parsed.byte_order, is_implicit=parsed.is_implicit, pixels=pixels)
+        walk = _Walk(data, parsed.byte_order, is_implicit=parsed.is_implicit, pixels=pixels, bulk_bytes=bulk_bytes)
         walk.elements(parsed.values, position, len(data), outermost=True)
         parsed.n_pixel_bytes = walk.n_pixel_bytes
     except (DamageError, zlib.error, RecursionError) as error:
@@ -79,11 +90,14 @@ def parse_meta(data: Buffer, values: Values) -> int:
     return _Walk(data, "<").elements(values, 132 if data[128:132] == b"DICM" else 0, len(data), only_meta=True)
 
 
-def parse_items(data: bytes, byte_order: str, *, is_implicit: bool) -> list[Values]:
-    """The items of a sequence of defined length, which `parse` leaves as bytes. Damage gives none."""
+def parse_items(
+    data: Buffer, byte_order: str, *, is_implicit: bool, within: Skipped | None = None, bulk_bytes: int = _BULK_BYTES
+) -> list[Values]:
+    """The items of a sequence of defined length, which `parse` leaves as bytes or skips. Damage gives none."""
     items: list[Values] = []
+    start, end = (0, len(data)) if within is None else (within.offset, within.offset + within.n_bytes)
     try:
-        _Walk(data, byte_order, is_implicit=is_implicit).items(items, 0, len(data))
+        _Walk(data, byte_order, is_implicit=is_implicit, bulk_bytes=bulk_bytes).items(items, start, end)
     except (DamageError, struct.error, RecursionError):
         return []
     return items
@@ -103,7 +117,16 @@ def _inflate(data: bytes) -> bytes:
 
 
 class _Walk:
-    def __init__(self, data: Buffer, byte_order: str, *, is_implicit: bool = False, pixels: bool = False) -> None:
+    def __init__(
+        self,
+        data: Buffer,
+        byte_order: str,
+        *,
+        is_implicit: bool = False,
+        pixels: bool = False,
+        bulk_bytes: int = _BULK_BYTES,
+    ) -> None:
+        self.bulk_bytes = bulk_bytes
         self.data = data
         self.is_implicit = is_implicit
         self.pixels = pixels
@@ -116,7 +139,7 @@ class _Walk:
         self, values: Values, position: int, end: int, *, only_meta: bool = False, outermost: bool = False
     ) -> int:
         """Fill `values` up to `end` or the item's delimiter, and return the position after it."""
-        data, implicit, explicit = self.data, self.implicit, self.explicit
+        data, implicit, explicit, bulk_bytes = self.data, self.implicit, self.explicit, self.bulk_bytes
         # A UN sequence is implicit inside an explicit file.
         is_explicit = not self.is_implicit and _has_vr(data, position)
         while position < end:
@@ -141,7 +164,7 @@ class _Walk:
             self.room -= _OVERHEAD_BYTES
             if self.room < 0:
                 raise DamageError(_TOO_MUCH)
-            if group < 0x7FE0 and length < _BULK_BYTES and position <= end:
+            if group < 0x7FE0 and length < bulk_bytes and position <= end:
                 values[tag] = data[start:position]
                 self.room -= length
             elif tag == _ITEM_END and not outermost:
@@ -206,5 +229,9 @@ class _Walk:
             wanted = self.pixels
         elif wanted := not (tag >> 16) & 1 and length <= _LARGEST_KEPT_BYTES:
             self.room -= length
-        values[tag] = self.data[start : start + length] if wanted else b""
+        if wanted:
+            values[tag] = self.data[start : start + length]
+        else:
+            values[tag] = skipped = Skipped()
+            skipped.offset, skipped.n_bytes = start, length
         return start + length

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydicom import Dataset
 
+from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.errors import InputError
 
 CREATOR_VERSION_UID = "2.25.220851372316154702867358418210394751903"
@@ -29,6 +30,7 @@ class ChunkInfo(BaseModel):
     n_bytes: int = Field(ge=1, le=MAX_CHUNK_BYTES)
     sha256: str
     archive_sha256: str
+    contents: RawContents | None = None
 
 
 def add_chunk(dataset: Dataset, info: ChunkInfo, payload: bytes) -> None:

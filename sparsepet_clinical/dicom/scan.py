@@ -78,7 +78,7 @@ def describe_series(files: Iterable[Path], *, overrides: Overrides | None = None
 
 def _doubted(header: SeriesHeader, lost: Mapping[Path, str]) -> SeriesHeader:
     """Without a count, the loss of a first or last slice leaves no gap to see. `lost` gives reasons by folder."""
-    if header.problem or header.n_expected or not lost:
+    if header.problem or header.n_expected or header.is_wrapped or not lost:
         return header
     reason = next((lost[path.parent] for path in header.files if path.parent in lost), None)
     return replace(header, problem=reason and f"An unreadable file in its folder may be one of its slices: {reason}")
@@ -87,11 +87,12 @@ def _doubted(header: SeriesHeader, lost: Mapping[Path, str]) -> SeriesHeader:
 class _Series:
     def __init__(self, overrides: Overrides) -> None:
         self._overrides = overrides
-        self._builders: dict[tuple[Patient, str, str, bool], SeriesBuilder] = {}
+        self._builders: dict[tuple[Patient, str, str, str, bool], SeriesBuilder] = {}
 
     def add(self, path: Path, instance: Instance, elements: Elements) -> None:
         # Philips files its presentation states and private objects under the images' series UID.
-        key = (instance.patient, instance.study_uid, instance.series_uid, instance.sop_class_uid in IMAGE_CLASSES)
+        is_image = instance.sop_class_uid in IMAGE_CLASSES
+        key = (instance.patient, instance.study_uid, instance.series_uid, instance.part, is_image)
         if key not in self._builders:
             self._builders[key] = SeriesBuilder(instance, elements, self._overrides)
         self._builders[key].add(path, instance, elements)
@@ -99,8 +100,8 @@ class _Series:
     def finish(self) -> tuple[SeriesHeader, ...]:
         return tuple(
             builder.finish()
-            for (patient, study_uid, series_uid, is_image), builder in self._builders.items()
-            if is_image or (patient, study_uid, series_uid, True) not in self._builders
+            for (patient, study_uid, series_uid, part, is_image), builder in self._builders.items()
+            if is_image or (patient, study_uid, series_uid, part, True) not in self._builders
         )
 
 
@@ -142,7 +143,7 @@ class _Scan:
         elif read := read_elements(path):
             if read[0].text("MediaStorageSOPClassUID") != uid.MediaStorageDirectoryStorage:
                 self.series.add(path, summarise(path, *read), read[0])
-        elif suffix in (".dcm", ".ima"):
+        elif suffix in (".dcm", ".ima", ".ptd"):
             raise InputError(f"{path.name} is named as DICOM but is empty, truncated or something else.")
         else:
             self.other_files.append(path)

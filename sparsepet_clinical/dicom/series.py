@@ -56,6 +56,10 @@ class SeriesBuilder:
             n_volumes=declared_volumes(elements),
             series_number=elements.count("SeriesNumber") or None,
         )
+        if instance.wraps:
+            self._header = replace(self._header, holds=" ".join(instance.wraps) + " in DICOM", is_wrapped=True)
+        elif instance.chunk and instance.chunk.contents:
+            self._header = instance.chunk.contents.describe(self._header)
         self._override = overridden(self._header.description, instance.modality, overrides)
         self._is_mosaic = "MOSAIC" in elements.terms("ImageType")
         self._files: list[Path] = []
@@ -76,7 +80,9 @@ class SeriesBuilder:
         self._files.append(path)
         if instance.chunk:
             self._chunks.append(instance.chunk)
-            self._kinds.add(SeriesKind.RAW_EMISSION)
+            self._kinds.add(instance.chunk.contents.kind if instance.chunk.contents else SeriesKind.RAW_EMISSION)
+        elif instance.wraps:
+            self._kinds.add(instance.wraps[1].kind)
         if instance.damage:
             self._fault = self._fault or f"{path.name} {instance.damage}. Export it again."
         if instance.sop_class_uid in IMAGE_CLASSES and elements.has("PhotometricInterpretation"):

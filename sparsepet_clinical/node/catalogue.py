@@ -3,7 +3,7 @@
 import hashlib
 import json
 from contextlib import AbstractContextManager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from sparsepet_clinical.dicom.instance import Instance
 from sparsepet_clinical.node.ledger import Database, Event, Ledger
@@ -23,7 +23,7 @@ class Catalogue:
     def known(self, db: Database, instance: Instance) -> list[str]:
         """The digests of the objects that have come under this instance's patient and UIDs."""
         query = "SELECT sha256 FROM series JOIN instances ON series = id WHERE fingerprint = ? AND sop_instance_uid = ?"
-        return [sha256 for [sha256] in db.execute(query, (fingerprint(instance), instance.sop_instance_uid))]
+        return [sha256 for [sha256] in db.execute(query, (_filed_under(db, instance), instance.sop_instance_uid))]
 
     def record(self, db: Database, arrival: Arrival, duplicate_of: str | None) -> None:
         instance = arrival.instance
@@ -71,13 +71,23 @@ def digests_in_use(db: Database, series: int) -> list[str]:
 
 
 def fingerprint(instance: Instance) -> str:
-    """Two patients' objects are two series, even under the same UIDs."""
-    identity = [*astuple(instance.patient), instance.study_uid, instance.series_uid]
+    """Two patients' objects are two series, even under the same UIDs. So are two of a vendor's raw objects."""
+    identity = [*astuple(instance.patient), instance.study_uid, instance.series_uid, *filter(None, [instance.part])]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
 
+def _filed_under(db: Database, instance: Instance) -> str:
+    """Its fingerprint, or that of its whole series where a ledger from release 0.2 already has it there."""
+    if instance.part:
+        whole = fingerprint(replace(instance, wraps=None))
+        query = "SELECT 1 FROM series JOIN instances ON series = id WHERE fingerprint = ? AND sop_instance_uid = ?"
+        if db.execute(query, (whole, instance.sop_instance_uid)).fetchone():
+            return whole
+    return fingerprint(instance)
+
+
 def _series_of(db: Database, instance: Instance) -> int:
-    key = fingerprint(instance)
+    key = _filed_under(db, instance)
     if row := db.execute("SELECT id FROM series WHERE fingerprint = ?", (key,)).fetchone():
         return row["id"]
     return db.execute(

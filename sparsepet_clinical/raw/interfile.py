@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.raw.payload import Payload
+from sparsepet_clinical.raw.payload import Payload, own_file
 
 MAX_HEADER_BYTES = 16_000_000
 OWN_PREFIX = ";sparsepet "
@@ -46,6 +46,7 @@ class Header:
     entries: Mapping[str, Sequence[str]]
     wrapped: Payload | None = None
     """Where the data is, for a header that came out of a DICOM object."""
+    text: str = ""
 
     def error(self, fault: str) -> InputError:
         return InputError(f"{self.path.name} {fault}")
@@ -125,7 +126,7 @@ class Header:
             candidates.insert(0, self.path.with_suffix(""))
         for path in candidates:
             if len(path.name.encode()) < 256 and path.is_file():
-                return path
+                return own_file(path, self.path)
         raise self.error(f"describes the data file {named.name[:80]!r}, which is not beside it.")
 
     @property
@@ -173,7 +174,7 @@ def parse_header(path: Path, text: str) -> Header:
             entries.setdefault(plain(key), []).append(value)
     if not entries:
         raise InputError(f"{path.name} has no 'key := value' line: it is empty, or is not UTF-8 text.")
-    return Header(path, entries)
+    return Header(path, entries, text=text)
 
 
 def header_lines(entries: Mapping[str, object], prefix: str = "") -> list[str]:
