@@ -9,7 +9,7 @@ from sparsepet_clinical.node.ledger import Database, Event
 from sparsepet_clinical.node.results import let_out, owe, record_result
 from sparsepet_clinical.node.routes import destinations_of, route_of
 from sparsepet_clinical.node.states import JobState
-from sparsepet_clinical.node.work import Failure
+from sparsepet_clinical.pipeline.failure import Failure
 from sparsepet_clinical.qa.record import QaRecord
 
 NEXT_JOB = """

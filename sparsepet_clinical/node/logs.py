@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import sys
 import threading
 import traceback
@@ -31,13 +30,6 @@ def start_logging(log_format: LogFormat = "text") -> logging.Logger:
     threading.excepthook = lambda caught: log_fault(caught.exc_value)
     sys.unraisablehook = lambda caught: log_fault(caught.exc_value)
     return log
-
-
-def silence_output() -> None:
-    """Discard all that this process writes to stdout and stderr. Plugins and C libraries print what they like."""
-    with Path(os.devnull).open("wb") as nowhere:
-        for descriptor in (1, 2):
-            os.dup2(nowhere.fileno(), descriptor)
 
 
 def log_fault(error: BaseException | None) -> None:

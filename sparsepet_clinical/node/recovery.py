@@ -14,7 +14,7 @@ from sparsepet_clinical.node.ledger import Database, Event, Ledger
 from sparsepet_clinical.node.migrated import complete_migrated
 from sparsepet_clinical.node.restore import restore_jobs
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.node.work import Failure
+from sparsepet_clinical.pipeline.failure import Failure
 from sparsepet_clinical.qa.record import read_record
 from sparsepet_clinical.staging import PARTIAL_PREFIX
 

@@ -3,30 +3,40 @@
 import json
 import shutil
 import sqlite3
-import time
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
 
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.network.settings import MB
 from sparsepet_clinical.node import attempts
 from sparsepet_clinical.node.config import NodeConfig
 from sparsepet_clinical.node.folder import JOBS_FOLDER, attempt_folder
 from sparsepet_clinical.node.ledger import Ledger
-from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.node.routes import route_of, settings_of
 from sparsepet_clinical.node.spool import Spool
-from sparsepet_clinical.node.work import Failure, failure_of
-from sparsepet_clinical.node.worker import Worker
-from sparsepet_clinical.pipeline.failure import without_identity
-from sparsepet_clinical.pipeline.job import make_job
+from sparsepet_clinical.pipeline.failure import Failure, failure_of, without_identity
+from sparsepet_clinical.pipeline.job import Job, make_job
 from sparsepet_clinical.pipeline.layout import read_finished
+from sparsepet_clinical.pipeline.progress_file import ProgressFile
+from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.plugin.discovery import Installed
 from sparsepet_clinical.qa.record import read_record
 from sparsepet_clinical.staging import sync
 
 _Outcome = str | Failure
 """The folder under which a result is to be published, or why there is none."""
-_FULL_DISK_PAUSES = 6
-"""After a full disk, the runner rests this many times as long as after a failed delivery."""
+_DISK_WAS_FULL = Failure("The disk was full. It runs again when there is room.", is_blameless=True)
+_LEAST_ROOM_MB = 10
+
+
+class Worker(Protocol):
+    """Runs a job into `out`, on this machine or on a cluster, unless `is_wanted` turns false first."""
+
+    def run(self, job: Job, out: Path, progress: Progress, is_wanted: Callable[[], bool]) -> Failure | None: ...
+
+    def keep_warm(self) -> None: ...
 
 
 class Runner:
@@ -37,8 +47,7 @@ class Runner:
         self._folder, self._worker = ledger.folder, worker
         self._in_hand: tuple[sqlite3.Row, _Outcome] | None = None
         """An outcome stays here until the ledger has it, which a full disk may delay."""
-        self._rest_until = 0.0
-        self._is_draining = self._is_interrupted = False
+        self._is_draining = self._is_interrupted = self._awaits_room = False
 
     def step(self) -> float | None:
         """Run the oldest job that is ready. None if there is none."""
@@ -46,8 +55,9 @@ class Runner:
             if self._is_draining:
                 return None
             self._worker.keep_warm()
-            if (rest_s := self._rest_until - time.monotonic()) > 0:
-                return rest_s
+            if self._awaits_room and self._is_disk_full():
+                return self._config.retry_s
+            self._awaits_room = False
             if not self._ledger.rows(attempts.NEXT_JOB):
                 return None
             with self._ledger.transaction() as db:
@@ -93,8 +103,7 @@ class Runner:
                 read_finished(self._folder / folder)
                 return folder
             out.mkdir(mode=0o700, exist_ok=True)
-            progress = ProgressFile(self._folder, row["attempt"])
-            if not (failure := self._worker.run(job, out, progress, lambda: self._is_wanted(row))):
+            if not (failure := self._worker.run(job, out, ProgressFile(out), lambda: self._is_wanted(row))):
                 read_finished(out / job.name)
                 return folder
         except Exception as error:
@@ -105,15 +114,18 @@ class Runner:
         with self._ledger.snapshot() as db:
             return not self._is_interrupted and attempts.is_current(db, job)
 
+    def _is_disk_full(self) -> bool:
+        """Whether something else has eaten into the reserve. If not, a job that runs out of room is too large."""
+        return shutil.disk_usage(self._folder).free / MB < max(self._config.limits.reserve_mb / 2, _LEAST_ROOM_MB)
+
     def _conclude(self, job: sqlite3.Row, outcome: _Outcome) -> None:
         out = attempt_folder(self._folder, job["attempt"])
         if isinstance(outcome, Failure):
             shutil.rmtree(out, ignore_errors=True)  # First, because the ledger may need the room.
+            self._awaits_room |= outcome.is_out_of_room and self._is_disk_full()
             with self._ledger.transaction() as db:
                 if attempts.is_current(db, job):
-                    attempts.fail(db, self._config, job, outcome)
-                    if outcome.is_blameless:
-                        self._rest_until = time.monotonic() + _FULL_DISK_PAUSES * self._config.retry_s
+                    attempts.fail(db, self._config, job, _DISK_WAS_FULL if self._awaits_room else outcome)
             return
         with self._ledger.transaction() as db:  # After a crash, this says whose the folder is.
             db.execute("UPDATE attempts SET folder = ? WHERE id = ?", (outcome, job["attempt"]))

@@ -8,9 +8,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from sparsepet_clinical.node.folder import attempt_folder
 from sparsepet_clinical.node.ledger import Database, opened
-from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.node.states import WITHDRAWN, Hold, JobState
+from sparsepet_clinical.pipeline.progress_file import ProgressFile
 
 _NO_LIMIT = -1
 
@@ -205,7 +206,7 @@ def _status(
 ) -> JobStatus:
     state, reason = JobState(job["state"]), job["reason"]
     awaited, held_for = json.loads(job["awaited"]), json.loads(job["held_for"])
-    progress = ProgressFile(folder, job["attempt"]).read() if state is JobState.RUNNING else None
+    progress = ProgressFile(attempt_folder(folder, job["attempt"])).read() if state is JobState.RUNNING else None
     if progress:
         reason = "{}: {} of {}".format(*progress)
     elif awaited:

@@ -29,9 +29,6 @@ def fail():
 thread = threading.Thread(target=fail)
 thread.start()
 thread.join()
-logs.silence_output()
-print("Quixote", file=sys.stderr)
-print("Quixote")
 """
 
 

@@ -94,11 +94,14 @@ def test_a_kill_between_publishing_and_recording_gives_one_result(bench, tmp_pat
     assert (bench.work(), bench.worker.n_runs, len(list(bench.folder.glob("jobs/*")))) == (["done"], 1, 1)
 
 
-def test_kills_of_the_node_are_bounded_but_a_full_disk_is_not_the_jobs_fault(bench, tmp_path):
+def test_kills_of_the_node_are_bounded_but_a_full_disk_is_not_the_jobs_fault(bench, tmp_path, monkeypatch):
     bench.restart(f"{SEND}job_attempts = 2")
     bench.receive(save_pet(tmp_path / "pet"))
     bench.worker.meanwhile = raising(OSError(errno.ENOSPC, "No space left"))
-    assert (bench.work(), bench.jobs()[0].n_attempts, bench.worker.n_runs) == (["queued"], 0, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=4096))
+        for _ in range(2):
+            assert (bench.work(), bench.jobs()[0].n_attempts, bench.worker.n_runs) == (["queued"], 0, 1)
     bench.worker.meanwhile = raising(Killed)
     for _ in range(2):
         bench.restart()
@@ -108,6 +111,17 @@ def test_kills_of_the_node_are_bounded_but_a_full_disk_is_not_the_jobs_fault(ben
     assert bench.work() == ["failed"]
     assert bench.jobs()[0].reason == "The node stopped while it ran. It was tried 2 times."
     assert list(bench.folder.glob("jobs/*")) == []
+
+
+def test_a_job_too_large_for_the_disk_fails_and_lets_the_next_run(bench, tmp_path):
+    bench.restart(SEND)
+    bench.receive(save_pet(tmp_path / "large"))
+    bench.worker.meanwhile = raising(OSError(errno.ENOSPC, "No space left"))
+    assert (bench.work(), bench.worker.n_runs) == (["failed"], 3)
+    assert bench.jobs()[0].reason.endswith("the job needs more room than there is. It was tried 3 times.")
+    bench.worker.meanwhile = lambda: None
+    bench.receive(save_pet(tmp_path / "small"))
+    assert bench.work() == ["failed", "done"]
 
 
 def test_a_result_waits_for_a_ledger_that_cannot_be_written(bench, tmp_path, monkeypatch):

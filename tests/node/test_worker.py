@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from sparsepet_clinical.node.config import NodeConfig
-from sparsepet_clinical.node.progress import ProgressFile
 from sparsepet_clinical.node.worker import Worker
 from sparsepet_clinical.pipeline.job import make_job
+from sparsepet_clinical.pipeline.progress_file import ProgressFile
 from sparsepet_clinical.qa.record import read_record
 from tests.support.dicom_files import only_series
 from tests.support.toy_plugins import TOY, ToySettings
@@ -26,7 +26,7 @@ def test_a_hang_or_a_hog_costs_only_its_job_and_a_sound_worker_stays_warm(tmp_pa
 
     def run(**settings):
         job = make_job(TOY, ToySettings(**settings), inputs)
-        failure = worker.run(job, tmp_path / "out", ProgressFile(tmp_path, 1), lambda: True)
+        failure = worker.run(job, tmp_path / "out", ProgressFile(tmp_path), lambda: True)
         return failure.reason if failure else read_record(tmp_path / "out" / job.name).details["pid"]
 
     with closing(Worker(NodeConfig(job_limit_s=500, job_memory_mb=550), tmp_path)) as worker:
@@ -47,6 +47,6 @@ def test_a_job_that_the_node_can_no_longer_watch_is_stopped(tmp_path):
     job = make_job(TOY, ToySettings(latch=latch), {"pet": only_series(tmp_path / "pet")})
     with closing(Worker(NodeConfig(), tmp_path)) as worker:
         with pytest.raises(ZeroDivisionError):
-            worker.run(job, tmp_path / "out", ProgressFile(tmp_path, 1), lambda: 1 / (not latch.exists()))
+            worker.run(job, tmp_path / "out", ProgressFile(tmp_path), lambda: 1 / (not latch.exists()))
         with pytest.raises(ProcessLookupError):
             os.kill(int(latch.read_text()), 0)

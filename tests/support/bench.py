@@ -16,7 +16,7 @@ from sparsepet_clinical.node.retention import Sweeper
 from sparsepet_clinical.node.runner import Runner
 from sparsepet_clinical.node.spool import Spool
 from sparsepet_clinical.node.status import read_jobs
-from sparsepet_clinical.node.work import failure_of
+from sparsepet_clinical.pipeline.failure import failure_of
 from sparsepet_clinical.pipeline.run import run_job
 from sparsepet_clinical.plugin.discovery import Installed
 from tests.support.toy_plugins import TOY, TOY_RAW

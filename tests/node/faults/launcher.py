@@ -17,7 +17,6 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 _SHORTEST_S, _LONGEST_S = 0.0003, 1.0
 _MOST_COMMITS = 20
@@ -76,17 +75,35 @@ def at_each_change(commit, visited):
 
 def fork_workers():
     """The one change to the node: its worker is forked with its imports done, where it would be spawned."""
-    from sparsepet_clinical.node import work, worker
+    from sparsepet_clinical.pipeline import child, job_process
 
-    def serve_jobs(*arguments):
+    def serve_tasks(*own):
+        os.setpgid(0, 0)
         for descriptor in list(Path("/proc/self/fd").iterdir()):
             with suppress(OSError):
-                if descriptor.readlink().name == "node.lock":  # A spawned worker never has it.
+                name = descriptor.readlink().name  # A spawned worker has neither the lock nor the lifeline's far end.
+                if int(descriptor.name) not in (0, 1, 2, *own) and name.startswith(("node.lock", "pipe:")):
                     os.close(int(descriptor.name))
-        work.serve_jobs(*arguments)
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        child.serve_tasks(*own)
 
-    worker.serve_jobs = serve_jobs
-    worker.multiprocessing = SimpleNamespace(get_context=lambda _: multiprocessing.get_context("fork"))
+    class Fork:
+        def __init__(self, *descriptors):
+            self._process = multiprocessing.get_context("fork").Process(target=serve_tasks, args=descriptors)
+            self._process.start()
+            self.pid = self._process.pid
+            os.setpgid(self.pid, self.pid)
+
+        def poll(self):
+            return self._process.exitcode
+
+        def wait(self, timeout=None):
+            self._process.join(timeout)
+
+        returncode = property(poll)
+
+    job_process.launch = Fork
 
 
 def main():

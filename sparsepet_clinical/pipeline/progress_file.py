@@ -1,11 +1,9 @@
-"""A running job's progress, as a file that the worker writes and anyone who owns the node can read."""
+"""A running job's progress, as a file that the worker writes and another process reads."""
 
 import json
 import time
 from contextlib import suppress
 from pathlib import Path
-
-from sparsepet_clinical.node.folder import attempt_folder
 
 _INTERVAL_S = 0.2
 
@@ -13,8 +11,8 @@ _INTERVAL_S = 0.2
 class ProgressFile:
     """A `Progress`. Unlike a queue, it is left in order when the worker is killed."""
 
-    def __init__(self, node_folder: Path, attempt: int) -> None:
-        self._path = attempt_folder(node_folder, attempt) / "progress.json"
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "progress.json"
         self._stage, self._written = "", 0.0
 
     def __call__(self, stage: str, done: int, total: int, /) -> None:
@@ -28,6 +26,6 @@ class ProgressFile:
     def read(self) -> tuple[str, int, int] | None:
         try:
             stage, done, total = json.loads(self._path.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (OSError, ValueError):
             return None
         return stage, done, total
