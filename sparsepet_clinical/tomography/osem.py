@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsepet_clinical.tomography.filters import gaussian_blur
+from sparsepet_clinical.tomography.gradients import needs_gradient
 from sparsepet_clinical.tomography.projector import Projector
 from sparsepet_clinical.tomography.threads import bands, parallel_map
 
@@ -37,7 +38,7 @@ def subset_sensitivities(
     projector: Projector, factors: NDArray[np.float32] | Tensor, psf_mm: float = 0.0
 ) -> list[Tensor]:
     """The back projection of each subset's factors."""
-    weights, n_subsets = torch.as_tensor(factors, device=projector.device), projector.n_subsets
+    weights, n_subsets = _term("factors", factors, projector), projector.n_subsets
     return [
         gaussian_blur(projector.back(weights[:, k::n_subsets], k), projector.grid, psf_mm, self_adjoint=True)
         for k in range(n_subsets)
@@ -63,11 +64,11 @@ def osem(
     Bins whose factor is zero are left out, and voxels that no measured line crosses are zero. `psf_mm` is the
     FWHM of the resolution model and `filter_mm` that of the final filter. Reconstructions that share their
     factors and resolution model may share their `sensitivities`. The mean of the last iteration's updates is added
-    to `steady`: unlike the result, it does not lean on the noise of the last few subsets.
+    to `steady`: unlike the result, it does not lean on the noise of the last few subsets. It has no gradient.
     """
     grid, n_subsets, device = projector.grid, projector.n_subsets, projector.device
-    counts, weights = torch.as_tensor(prompts, device=device), torch.as_tensor(factors, device=device)
-    background = None if additive is None else torch.as_tensor(additive, device=device)
+    counts, weights = _term("prompts", prompts, projector), _term("factors", factors, projector)
+    background = None if additive is None else _term("additive", additive, projector)
 
     def blur(image: Tensor) -> Tensor:
         return gaussian_blur(image, grid, psf_mm, self_adjoint=True)
@@ -107,6 +108,13 @@ def osem(
             fork.image = image.clone()
         progress(done, len(order))
     return gaussian_blur(image, grid, filter_mm).contiguous()
+
+
+def _term(name: str, values: NDArray[np.float32] | Tensor, projector: Projector) -> Tensor:
+    term = torch.as_tensor(values, dtype=torch.float32, device=projector.device)
+    if needs_gradient(term):
+        raise ValueError(f"osem has no gradient. Detach {name}, or iterate with the projector's forward and back.")
+    return term.detach()
 
 
 def _modelled_counts(counts: Tensor, weights: Tensor) -> tuple[Tensor, float]:
