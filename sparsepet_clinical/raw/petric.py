@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.interfile import Header
-from sparsepet_clinical.raw.record import record_lines, recorded_corrections, recorded_layout
+from sparsepet_clinical.raw.record import record_lines, recorded_corrections, recorded_layout, with_recorded_crystals
 from sparsepet_clinical.raw.stir_sinogram import check_sinogram, read_sinogram, write_sinogram
 from sparsepet_clinical.raw.study_keys import scan_info, study_lines
 from sparsepet_clinical.tomography.acquisition import Acquisition
@@ -36,7 +36,7 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
         _checked(additive, background, "values")
     # The record of what is modelled holds only while the files that model it are there.
     absent = (("NORM", "ATTN", "DTIM") if factors is None else ()) + (("SCAT", "RAN") if additive is None else ())
-    return Acquisition(
+    scan = Acquisition(
         geometry=geometry,
         prompts=counts,
         factors=weights,
@@ -45,6 +45,7 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
         corrections=tuple(term for term in recorded_corrections(prompts) if term not in absent),
         info=scan_info(prompts),
     )
+    return with_recorded_crystals(scan, prompts)
 
 
 def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArray[np.float32]:
@@ -63,11 +64,11 @@ def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArra
     )
 
 
-def write_petric(acquisition: Acquisition, folder: Path, *, kept_fraction: float = 1.0) -> None:
-    """Write the scan into `folder`. `kept_fraction` is recorded for a scan whose counts were thinned."""
+def write_petric(acquisition: Acquisition, folder: Path) -> None:
+    """Write the scan into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     study = study_lines(acquisition.info)
-    record = record_lines(acquisition.layout, acquisition.corrections, kept_fraction)
+    record = record_lines(acquisition)
     write_sinogram(folder / PROMPTS, acquisition.geometry, acquisition.prompts, study + record)
     for name, sinogram in ((FACTORS, acquisition.factors), (ADDITIVE, acquisition.additive)):
         if sinogram is not None:

@@ -1,27 +1,36 @@
-"""What we record in a header beyond Interfile's own keys: the layout, and what the factors correct."""
+"""What we record in a header beyond Interfile's own keys: the layout, what the factors correct, and crystals' values."""
 
 import base64
 import zlib
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsepet_clinical.raw.interfile import OWN_PREFIX, Header, header_lines
+from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.layout import Layout
 from sparsepet_clinical.tomography.scanner import Scanner
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 _CORRECTIONS = ("NORM", "ATTN", "SCAT", "RAN", "DTIM")
+_SINGLES_KEY, _RANDOMS_KEY = "crystal singles (1/sec)", "crystal randoms"
 
 
-def record_lines(layout: Layout | None, corrections: tuple[str, ...] = (), kept_fraction: float = 1.0) -> list[str]:
-    entries: dict[str, object] = {
+def record_entries(layout: Layout | None) -> dict[str, object]:
+    return {
         "record version": RECORD_VERSION,
-        "modelled corrections": list(corrections) or None,
-        "kept fraction": None if kept_fraction == 1 else kept_fraction,
+        "layout": layout and layout.name,
+        "crystal mask": layout and _packed(np.packbits(layout.present)),
     }
-    if layout is not None:
-        mask = base64.b64encode(zlib.compress(np.packbits(layout.present).tobytes())).decode()
-        entries |= {"layout": layout.name, "crystal mask": mask}
+
+
+def record_lines(scan: Acquisition) -> list[str]:
+    """For a sinogram's header. Singles and randoms are recorded unless its terms already hold them."""
+    entries = record_entries(scan.layout) | {"modelled corrections": list(scan.corrections) or None}
+    for key, values, term in ((_SINGLES_KEY, scan.singles_hz, "DTIM"), (_RANDOMS_KEY, scan.crystal_randoms, "RAN")):
+        if values is not None and term not in scan.corrections:
+            entries[key] = _packed(values.astype("<f4"))
     return header_lines(entries, OWN_PREFIX)
 
 
@@ -31,16 +40,9 @@ def check_record_version(header: Header) -> None:
 
 
 def recorded_layout(header: Header, scanner: Scanner) -> Layout | None:
-    text = header.get("crystal mask")
-    if text is None:
-        return None
     n_crystals = scanner.n_rings * scanner.n_crystals
-    try:
-        packed = zlib.decompressobj().decompress(base64.b64decode(text), n_crystals)
-    except (ValueError, zlib.error):
-        packed = b""
-    if len(packed) != -(-n_crystals // 8):
-        raise header.error(f"records a crystal mask that is damaged, or is not for {scanner.name}.")
+    if (packed := _unpacked(header, "crystal mask", -(-n_crystals // 8), scanner)) is None:
+        return None
     present = np.unpackbits(np.frombuffer(packed, np.uint8), count=n_crystals).reshape(scanner.n_rings, -1)
     return Layout(header.get("layout") or "mask", present.astype(bool))
 
@@ -50,8 +52,30 @@ def recorded_corrections(header: Header) -> tuple[str, ...]:
     return tuple(term for term in _CORRECTIONS if term in listed)
 
 
-def recorded_kept_fraction(header: Header) -> float:
-    fraction = header.number("kept fraction") or 1.0
-    if not 0 < fraction <= 1:
-        raise header.error(f"records a kept fraction of {fraction:g}, which is not between 0 and 1.")
-    return fraction
+def with_recorded_crystals(scan: Acquisition, header: Header) -> Acquisition:
+    """`scan` with the singles and randoms that its header records."""
+    scanner = scan.geometry.scanner
+
+    def values(key: str) -> NDArray[np.float64] | None:
+        if (packed := _unpacked(header, key, 4 * scanner.n_rings * scanner.n_crystals, scanner)) is None:
+            return None
+        return np.frombuffer(packed, "<f4").reshape(scanner.n_rings, -1).astype(float)
+
+    return replace(scan, singles_hz=values(_SINGLES_KEY), crystal_randoms=values(_RANDOMS_KEY))
+
+
+def _packed(values: NDArray[np.generic]) -> str:
+    return base64.b64encode(zlib.compress(values.tobytes())).decode()
+
+
+def _unpacked(header: Header, key: str, n_bytes: int, scanner: Scanner) -> bytes | None:
+    if (text := header.get(key)) is None:
+        return None
+    inflater = zlib.decompressobj()
+    try:
+        packed = inflater.decompress(base64.b64decode(text), n_bytes + 1)
+    except (ValueError, zlib.error):
+        packed = b""
+    if len(packed) != n_bytes or not inflater.eof:
+        raise header.error(f"records a {key} that is damaged, or is not for {scanner.name}.")
+    return packed

@@ -14,7 +14,7 @@ from sparsepet_clinical.raw.mmr_listmode import WORD_COUNT_KEY, event_crystals, 
 from sparsepet_clinical.raw.petric import write_petric
 from sparsepet_clinical.raw.raw_set import Part, RawSet, open_raw_set
 from sparsepet_clinical.raw.read import read_acquisition
-from sparsepet_clinical.raw.record import record_lines, recorded_kept_fraction
+from sparsepet_clinical.raw.record import record_entries
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.dead_crystals import TooFewCountsError, find_layout
 from sparsepet_clinical.tomography.layout import Layout, parse_layout
@@ -40,15 +40,15 @@ def sparsify_files(
     recorded = layout or scan.layout
     if layout and existing and not existing.present.all():
         recorded = Layout(f"{layout.name} with dead crystals", layout.present & existing.present)
-    kept_before = recorded_kept_fraction(header)
+    kept_before = scan.info.kept_fraction
     # Thinning twice with one seed must not draw the same numbers again.
     rng = np.random.default_rng([seed, round(kept_before * 1e9)])
 
     if raw_set.part is Part.LIST_MODE:
-        record = record_lines(recorded, kept_fraction=kept_before * keep_fraction)
+        record = header_lines(record_entries(recorded) | {"kept fraction": kept_before * keep_fraction}, OWN_PREFIX)
         return _thin_list(raw_set, folder, layout, keep_fraction, record, rng)
     thinned = replace(thin(scan, layout, keep_fraction, rng), layout=recorded)
-    write_petric(thinned, folder, kept_fraction=kept_before * keep_fraction)
+    write_petric(thinned, folder)
     return float(scan.prompts.sum(dtype=float)), float(thinned.prompts.sum(dtype=float))
 
 

@@ -1,35 +1,64 @@
-"""The header keys that describe the scan: position, times and tracer."""
+"""The header keys that describe the scan: position, times, tracer and bed."""
 
-from datetime import datetime
+import re
+from datetime import datetime, timedelta
 
-from sparsepet_clinical.raw.interfile import OWN_PREFIX, Header, header_lines
+from sparsepet_clinical.dicom.radionuclides import radionuclide_named
+from sparsepet_clinical.raw.interfile import OWN_PREFIX, Header, header_lines, plain
 from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 
 _ENTRIES = {"headin": "HF", "feetin": "FF"}
 _ROTATIONS = {"supine": "S", "prone": "P"}
 _UNSTATED = ("", "unknown", "other")
+_BED_KEY, _N_BEDS_KEY = "start horizontal bed position (mm)", "number of horizontal bed offsets"
+_LEVELS = ("lower", "upper")
+ZONE = re.compile(r"GMT *([+-]\d\d?):(\d\d) *\)", re.IGNORECASE)
+_MAX_SECONDS = 1e7
+_YEARS = range(1900, 3000)
 
 
 def scan_info(header: Header) -> ScanInfo:
     """What a STIR or Siemens header says of the scan. Both write 0 or -1 for a quantity that is not known."""
 
-    def positive(*keys: str) -> float | None:
+    def positive(*keys: str, most: float = 1e15) -> float | None:
         value = header.number(*keys)
+        if value is not None and value > most:
+            raise header.error(f"gives '{next(filter(header.get, keys))}' as {value:g}, but it is at most {most:g}.")
         return value if value is not None and value > 0 else None
 
     radionuclide = header.get("radionuclide name[1]", "isotope name")
+    known = radionuclide_named(radionuclide or "")
+    half_life_s = positive("radionuclide halflife (sec)[1]", "isotope gamma halflife (sec)")
+    branching = positive("radionuclide branching factor[1]", "isotope branching factor", most=1)
+    start = moment_of(header, "study")
+    delay_s = positive("image relative start time (sec)[1]", "image relative start time (sec)", most=_MAX_SECONDS)
+    lower, upper = (positive(f"energy window {end} level (keV)[1]", f"energy window {end} level[1]") for end in _LEVELS)
     return ScanInfo(
         position=_position(header),
-        start=_moment(header, "study"),
-        duration_s=positive("image duration (sec)[1]", "image duration (sec)"),
+        start=start and start + timedelta(seconds=delay_s or 0),
+        duration_s=positive("image duration (sec)[1]", "image duration (sec)", most=_MAX_SECONDS),
         radionuclide=None if (radionuclide or "").lower() in _UNSTATED else radionuclide,
-        half_life_s=positive("radionuclide halflife (sec)[1]", "isotope gamma halflife (sec)"),
-        branching_fraction=positive("radionuclide branching factor[1]", "isotope branching factor"),
+        half_life_s=half_life_s or (known.half_life_s if known else None),
+        branching_fraction=branching or (known.branching_fraction if known else None),
         tracer=header.get("radiopharmaceutical"),
         injected_bq=positive("tracer activity at time of injection (Bq)"),
-        injection=_moment(header, "tracer injection"),
+        injection=moment_of(header, "tracer injection"),
         simulated=header.word("simulated") == "yes",
+        vendor="Siemens" if header.get("SMS-MI header name space") else header.get("raw data vendor") or "",
+        serial_number=header.get("scanner serial number") or "",
+        bed_mm=header.number(_BED_KEY),
+        n_beds=header.count(_N_BEDS_KEY, 0) or None,
+        energy_window_kev=(lower, upper) if lower and upper and lower < upper else None,
+        kept_fraction=_kept_fraction(header),
+        in_utc=header.word("times in UTC") == "yes" or _zone(header, "study") is not None,
     )
+
+
+def _kept_fraction(header: Header) -> float:
+    fraction = header.number("kept fraction")
+    if fraction is not None and not 0 < fraction <= 1:
+        raise header.error(f"records a kept fraction of {fraction:g}, which is not between 0 and 1.")
+    return fraction or 1.0
 
 
 def _position(header: Header) -> PatientPosition | None:
@@ -47,33 +76,64 @@ def _position(header: Header) -> PatientPosition | None:
     )
 
 
-def _moment(header: Header, event: str) -> datetime | None:
+def moment_of(header: Header, event: str) -> datetime | None:
+    """From the keys `<event> date` and `<event> time`. It is in UTC if Siemens' keys name a zone."""
     date, time = header.get(f"{event} date"), header.get(f"{event} time")
     if date is None or time is None:
         return None
+    whole, _, fraction = time.partition(".")
     try:
-        return datetime.strptime(f"{date} {time.partition('.')[0]}", "%Y:%m:%d %H:%M:%S")
+        moment = datetime.strptime(f"{date} {whole}.{fraction[:6] or 0}", "%Y:%m:%d %H:%M:%S.%f")
     except ValueError:
-        raise header.error(f"gives the {event} as {date[:20]!r} {time[:20]!r}, not as yyyy:mm:dd hh:mm:ss.") from None
+        moment = datetime.min
+    if moment.year not in _YEARS:
+        raise header.error(f"gives the {event} as {date[:20]!r} {time[:20]!r}, not as yyyy:mm:dd hh:mm:ss.")
+    zones = (_zone(header, each) for each in (event, "study"))
+    return moment - next((zone for zone in zones if zone is not None), timedelta())
 
 
-def study_lines(info: ScanInfo) -> list[str]:
-    """The header lines from which `scan_info` gives `info` back."""
-    stir: dict[str, object] = {"number of time frames": 1}
-    if info.position:
-        stir["patient orientation"] = "head_in" if info.position.startswith("HF") else "feet_in"
-        stir["patient rotation"] = "supine" if info.position.endswith("S") else "prone"
-    if info.duration_s:
-        stir |= {"image duration (sec)[1]": info.duration_s, "image relative start time (sec)[1]": 0}
-    own: dict[str, object] = {
+def _zone(header: Header, event: str) -> timedelta | None:
+    """How far ahead of UTC a time is, by its key, as in `study time (hh:mm:ss GMT-05:00)`."""
+    for line in header.text.splitlines():
+        key = line.partition(":=")[0]
+        if (zone := ZONE.search(key)) and plain(key) == plain(f"{event} time"):
+            return timedelta(hours=int(zone[1]), minutes=int(zone[1][0] + zone[2]))
+    return None
+
+
+def study_entries(info: ScanInfo) -> dict[str, object]:
+    """`info` under Siemens' keys, and under ours where Siemens has none. None stands for no line."""
+    entries: dict[str, object] = {
+        "patient orientation": info.position,
+        "image duration (sec)": info.duration_s,
+        _BED_KEY: info.bed_mm,
         "isotope name": info.radionuclide,
         "isotope gamma halflife (sec)": info.half_life_s,
         "isotope branching factor": info.branching_fraction,
         "radiopharmaceutical": info.tracer,
         "tracer activity at time of injection (Bq)": info.injected_bq,
         "simulated": "yes" if info.simulated else None,
+        "raw data vendor": info.vendor or None,
+        "scanner serial number": info.serial_number or None,
+        _N_BEDS_KEY: info.n_beds,
+        "kept fraction": None if info.kept_fraction == 1 else info.kept_fraction,
+        "times in UTC": "yes" if info.in_utc else None,
     }
+    for end, level in zip(_LEVELS, info.energy_window_kev or (None, None), strict=True):
+        entries[f"energy window {end} level (keV)[1]"] = level
     for event, moment in (("study", info.start), ("tracer injection", info.injection)):
-        if moment:
-            own |= {f"{event} date": f"{moment:%Y:%m:%d}", f"{event} time": f"{moment:%H:%M:%S}"}
+        entries[f"{event} date"] = moment and f"{moment:%Y:%m:%d}"
+        entries[f"{event} time"] = moment and moment.time().isoformat()
+    return entries
+
+
+def study_lines(info: ScanInfo) -> list[str]:
+    """The lines of a STIR header from which `scan_info` gives `info` back."""
+    own = study_entries(info)
+    stir: dict[str, object] = {"number of time frames": 1, _BED_KEY: own.pop(_BED_KEY)}
+    if position := own.pop("patient orientation"):
+        stir["patient orientation"] = "head_in" if str(position).startswith("HF") else "feet_in"
+        stir["patient rotation"] = "supine" if str(position).endswith("S") else "prone"
+    if duration_s := own.pop("image duration (sec)"):
+        stir |= {"image duration (sec)[1]": duration_s, "image relative start time (sec)[1]": 0}
     return header_lines(stir) + header_lines(own, OWN_PREFIX)
