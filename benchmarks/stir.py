@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsepet_clinical.raw.stir_sinogram import write_sinogram
+from sparsepet_clinical.raw.interfile import read_header
+from sparsepet_clinical.raw.stir_image import write_stir_image
+from sparsepet_clinical.raw.stir_sinogram import read_sinogram, write_sinogram
+from sparsepet_clinical.simulate.phantom import Phantom
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid
 
@@ -73,3 +76,55 @@ END :=
 """)
     run_stir(prefix, folder, "OSMAPOSL", "osem.par", timeout_s=timeout_s)
     return folder / f"stir_{n_updates}.hv"
+
+
+def write_with_energy(path: Path, geometry: SinogramGeometry, sinogram: NDArray[np.float32] | None = None) -> None:
+    """A sinogram, of ones by default, whose header has the scanner's energy window and resolution."""
+    scanner = geometry.scanner
+    assert scanner.energy_window_kev is not None
+    low, high = scanner.energy_window_kev
+    window = [f"energy window {end} level[1] := {kev}" for end, kev in (("lower", low), ("upper", high))]
+    values = np.ones(geometry.shape, np.float32) if sinogram is None else sinogram
+    write_sinogram(path, geometry, values, ["number of energy windows := 1", *window])
+    resolution = f"Energy resolution := {scanner.energy_resolution}\nReference energy (in keV) := 511\n"
+    path.write_text(path.read_text().replace("End scanner parameters", f"{resolution}End scanner parameters"))
+
+
+def write_phantom(folder: Path, name: str, phantom: Phantom) -> None:
+    """As `NAME_activity.hv` and, in STIR's 1/cm, `NAME_mu.hv`."""
+    write_stir_image(folder / f"{name}_activity.hv", phantom.activity, phantom.grid)
+    write_stir_image(folder / f"{name}_mu.hv", 10 * phantom.mu_per_mm, phantom.grid)
+
+
+def stir_scatter(
+    prefix: Path,
+    folder: Path,
+    geometry: SinogramGeometry,
+    phantom: Phantom,
+    points: Phantom,
+    timeout_s: float | None = None,
+) -> NDArray[np.float32]:
+    """`simulate_scatter` in every bin, with a scatter point in each voxel of `points`, as line integrals in mm.
+
+    It is also left in `scatter.hs`, in STIR's units. STIR centres both phantoms on the scanner.
+    """
+    write_with_energy(folder / "scatter_template.hs", geometry)
+    write_phantom(folder, "source", phantom)
+    write_phantom(folder, "points", points)
+    (folder / "scatter.par").write_text("""\
+Scatter Simulation Parameters :=
+Scatter Simulation type := PET Single Scatter Simulation
+PET Single Scatter Simulation Parameters :=
+template projdata filename := scatter_template.hs
+activity image filename := source_activity.hv
+attenuation image filename := source_mu.hv
+attenuation image for scatter points filename := points_mu.hv
+attenuation threshold := 0.002
+randomly place scatter points := 0
+downsample scanner := 0
+output filename prefix := scatter
+End PET Single Scatter Simulation Parameters :=
+End Scatter Simulation Parameters :=
+""")
+    run_stir(prefix, folder, "simulate_scatter", "scatter.par", timeout_s=timeout_s)
+    return read_sinogram(read_header(folder / "scatter.hs"), geometry) * np.float32(phantom.grid.pixel_mm)
