@@ -1,8 +1,8 @@
 """OSEM, and a whole sparse-sinogram job
 
 A simulated scan with a 1x1 chessboard and both terms, by the scanner's protocol. Our OSEM includes reading the files,
-applying the layout, set-up and sensitivities, but not Python's start-up. The job is `process`, from Interfile to DICOM with QA and reports.
-STIR is one run of `OSMAPOSL` alone, with its cached ray-tracing matrix and one ray a bin.
+applying the layout, set-up and sensitivities, but not Python's start-up. The job is `process`, from Interfile to DICOM
+with QA and reports. STIR is one run of `OSMAPOSL` alone, with its cached ray-tracing matrix and one ray a bin.
 """
 
 import json

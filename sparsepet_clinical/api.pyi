@@ -41,6 +41,7 @@ from .models.manifest import load_model as load_model
 from .models.manifest import write_manifest as write_manifest
 from .models.session import Session as Session
 from .pipeline.batch import process as process
+from .pipeline.maps import read_attenuation_map as read_attenuation_map
 from .pipeline.outcome import Outcome as Outcome
 from .pipeline.pack import pack as pack
 from .pipeline.release import release as release
@@ -50,6 +51,8 @@ from .qa.scores import psnr_db as psnr_db
 from .qa.scores import ssim_map as ssim_map
 from .qa.significance import SpotTest as SpotTest
 from .qa.significance import spot_test as spot_test
+from .qa.verdict import Verdict as Verdict
+from .qa.verdict import judge as judge
 from .raw.detect import find_raw_sets as find_raw_sets
 from .raw.interfile import read_header as read_header
 from .raw.petric import write_petric as write_petric
@@ -87,6 +90,9 @@ from .staging import staged_folder as staged_folder
 from .tomography.acquisition import Acquisition as Acquisition
 from .tomography.corrections.correct import Corrected as Corrected
 from .tomography.corrections.correct import correct as correct
+from .tomography.corrections.decay import decay_factor as decay_factor
+from .tomography.corrections.decay import rate_per_count as rate_per_count
+from .tomography.corrections.decay import unknown_for_decay as unknown_for_decay
 from .tomography.corrections.detector import with_detector_terms as with_detector_terms
 from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
@@ -103,6 +109,7 @@ from .tomography.grid import default_protocol as default_protocol
 from .tomography.grid import image_grid as image_grid
 from .tomography.layout import Layout as Layout
 from .tomography.layout import parse_layout as parse_layout
+from .tomography.norm import Norm as Norm
 from .tomography.osem import Fork as Fork
 from .tomography.osem import osem as osem
 from .tomography.osem import subset_sensitivities as subset_sensitivities

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, Progress, Result, SeriesHeader, SeriesKind, no_progress
-from sparsepet_sinogram import run as plugin
+from sparsepet_sinogram import bed
 from sparsepet_sinogram.checks import held_out
 from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.model import Restorer, load_restorer
 from sparsepet_sinogram.restore import Guide, make_guide
+from sparsepet_sinogram.run import run
 from sparsepet_sinogram.settings import RunSettings
 from sparsepet_sinogram.terms import Terms
 
@@ -97,11 +98,11 @@ class Jobs:
 
         header = SeriesHeader(kind=SeriesKind.RAW_EMISSION, files=(), modality="PT")
         with (
-            patch.object(plugin, "load_restorer", return_value=_Model(_shipped().model, restore)),
-            patch.object(plugin, "make_guide", self._guide),
+            patch.object(bed, "load_restorer", return_value=_Model(_shipped().model, restore)),
+            patch.object(bed, "make_guide", self._guide),
             patch.object(held_out, "make_guide", self._guide),
         ):
-            return plugin.run({"emission": Input(header, self.scan)}, RunSettings(device="cpu"), no_progress)
+            return run({"emission": Input(header, self.scan)}, RunSettings(device="cpu"), no_progress)
 
     def _guide(
         self,

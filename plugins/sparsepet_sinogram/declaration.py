@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sparsepet_clinical import api
-from sparsepet_clinical.plugin import CONTRACT_VERSION, Hook, Plugin, Role, SeriesHeader, SeriesKind
+from sparsepet_clinical.plugin import CONTRACT_VERSION, RAW_ROLES, Hook, Plugin
 from sparsepet_sinogram.checks.names import METRIC_NAMES
 from sparsepet_sinogram.settings import EvaluateSettings, RunSettings, SimulateSettings, TrainSettings
 
@@ -14,21 +14,18 @@ def model_folder(chosen: Path | None) -> Path:
     return chosen or api.SHIPPED_MODELS / NAME
 
 
-def _objection(header: SeriesHeader) -> str | None:
-    return None if header.kind is SeriesKind.RAW_EMISSION else "it is not raw PET emission data"
-
-
 def _depends_on(settings: RunSettings) -> list[Path]:
     model = [model_folder(settings.model)] if settings.restore == "unet" else []
-    return model + [path for path in [Path(settings.layout)] if path.is_file()]
+    mask = [path for path in [Path(settings.layout)] if path.is_file()]
+    return model + mask + [path for path in (settings.calibration, settings.mu_map, settings.hardware_map) if path]
 
 
 PLUGIN = Plugin(
     name=NAME,
-    version="2",
+    version="3",
     contract_version=CONTRACT_VERSION,
     summary="Restores the sinograms of a scanner with missing detectors, and reconstructs them with OSEM.",
-    roles=(Role("emission", _objection),),
+    roles=RAW_ROLES,
     run=Hook("sparsepet_sinogram.run:run", RunSettings),
     depends_on=_depends_on,
     metric_names=METRIC_NAMES,

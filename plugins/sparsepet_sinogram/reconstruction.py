@@ -69,6 +69,7 @@ class Reconstruction:
         terms: tuple[NDArray[np.float32] | Tensor, NDArray[np.float32] | Tensor, NDArray[np.float32] | Tensor | None],
         stage: str,
         progress: Progress,
+        sensitivities: list[Tensor] | None = None,
     ) -> Tensor:
         """OSEM of the prompts, factors and additive term in `terms`."""
         return api.osem(
@@ -76,15 +77,17 @@ class Reconstruction:
             *terms,
             iterations=self.iterations,
             psf_mm=self.psf_mm,
+            sensitivities=sensitivities,
             progress=lambda done, total: progress(stage, done, total),
         )
 
-    def volume(self, unfiltered: Tensor, slices: slice, position: api.PatientPosition) -> api.Volume:
+    def volume(self, unfiltered: Tensor, slices: slice) -> api.Volume:
+        """Filtered and cut to size, in the scanner's axes."""
         margin = (self.grid.matrix - self.matrix) // 2
         kept, image = slice(margin, margin + self.matrix), unfiltered[slices]
         values = api.gaussian_blur(image, replace(self.grid, n_slices=len(image)), self.filter_mm)[:, kept, kept]
         grid = replace(self.grid, matrix=self.matrix)
-        return grid.to_patient(values.cpu().numpy(), position, api.Units.PROPORTIONAL_COUNTS, slices.start)
+        return grid.volume(values.cpu().numpy(), api.Units.PROPORTIONAL_COUNTS, slices.start)
 
 
 def measured_slices(plain: Tensor) -> slice:

@@ -1,147 +1,116 @@
-"""The plugin's job: find the layout, restore what is missing where the model applies, reconstruct, and check."""
+"""The plugin's job: reconstruct the bed positions one at a time, then scale, place and join them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sparsepet_clinical import api
-from sparsepet_clinical.plugin import Image, Input, InputError, Progress, Purpose, Result
-from sparsepet_sinogram.checks.findings import Findings
-from sparsepet_sinogram.checks.held_out import Fill
-from sparsepet_sinogram.interpolate import interpolate
-from sparsepet_sinogram.model import PaperRestorer, Restorer, load_restorer
-from sparsepet_sinogram.reconstruction import Reconstruction, measured_slices
-from sparsepet_sinogram.restore import MEASURED_STAGE, Guide, make_guide
+from sparsepet_clinical.plugin import Image, Input, InputError, Limits, Metric, Progress, Purpose, Result
+from sparsepet_sinogram.bed import BedImages, reconstruct_bed
+from sparsepet_sinogram.checks.names import METRIC_NAMES
+from sparsepet_sinogram.checks.report import Report, merged
+from sparsepet_sinogram.scaling import scaling
 from sparsepet_sinogram.settings import RunSettings
-from sparsepet_sinogram.terms import Terms
+from sparsepet_sinogram.stitch import Stitcher
+from sparsepet_sinogram.study import Study
 
 
 def run(inputs: Mapping[str, Input], settings: RunSettings, progress: Progress) -> Result:
-    acquisition = inputs["emission"].data
-    assert isinstance(acquisition, api.Acquisition)
-    device = api.choose_device(settings.device)
-    reconstruction = Reconstruction.of(acquisition.geometry, settings)
-    position, position_warnings = _position(acquisition, settings)
+    emission, study, beds = inputs["emission"], None, []
+    is_ours = not isinstance(emission.data, api.Acquisition)
+    for number, bed in enumerate(emission.beds, 1):
+        label = f"Bed {number} of {len(emission.beds)}: " if len(emission.beds) > 1 else ""
+        try:
+            scan = bed.load()
+            study = study or Study(scan, inputs, settings)
+            scan = study.completed(scan)
+            beds.append(reconstruct_bed(scan, settings, partial(_labelled, progress, label), overwrite=is_ours))
+            del scan
+        except InputError as error:
+            if label:
+                raise InputError(f"{label}{error}") from None
+            raise
+    assert study is not None
+    return _joined(beds, study)
 
-    progress("Checking the layout", 0, 1)
-    layout, source = _layout(acquisition, settings)
-    scan = api.resolve_scan(acquisition, layout)
-    findings = Findings(acquisition, scan, layout, source != "data", reconstruction, progress)
-    fill, restorer, notes, model_warnings = _method(scan, settings)
-    details: dict[str, str | float | bool] = {
-        "scanner": scan.geometry.scanner.name,
-        "layout": layout.name,
-        "layout_from": source,
-        "position": position.value,
-        "reconstruction": reconstruction.method,
-        "device": device.type,
-        "network_ran": restorer is not None,
-    }
-    if restorer is not None:
-        details["network_device"] = restorer.device
 
-    guide = None if fill is None else make_guide(scan, device, progress)
-    if guide is not None and reconstruction.is_usual:
-        projector, plain = guide.projector, guide.image
-    else:
-        projector = reconstruction.projector(device)
-        plain = reconstruction.unfiltered(
-            projector, (scan.prompts, scan.weights, scan.additive), MEASURED_STAGE, progress
-        )
-    slices = measured_slices(plain)
-    series = partial(Image, corrections=acquisition.corrections)
+def _labelled(progress: Progress, label: str, stage: str, done: int, total: int) -> None:
+    progress(label + stage, done, total)
+
+
+def _joined(beds: Sequence[BedImages], study: Study) -> Result:
+    claims = api.quantify(study.record, study.scanner, [(bed.info, bed.conditions) for bed in beds])
+    scale = scaling([bed.info for bed in beds], claims.factor)
+    transforms = [study.placement.to_patient(bed.info.bed_mm) for bed in beds]
+
+    def placed(volumes: Sequence[api.Volume]) -> list[api.Volume]:
+        return [
+            api.in_patient(api.Volume(volume.values * factor, volume.affine, scale.units), transform)
+            for volume, factor, transform in zip(volumes, scale.factors, transforms, strict=True)
+        ]
+
+    plain = placed([bed.plain for bed in beds])
+    # A bed's counts for the same activity are its sensitivity over its factor.
+    weights = [
+        bed.sensitivity[:: round(transform[2, 2])] / factor
+        for bed, factor, transform in zip(beds, scale.factors, transforms, strict=True)
+    ]
+    stitcher, report = Stitcher(plain, weights), merged([bed.report for bed in beds])
+    _check_overlaps(stitcher, plain, report)
+
+    times = [time for bed in beds if (time := scale.time_of(bed.info))]
+    common = [
+        term for term in beds[0].conditions.corrections if all(term in bed.conditions.corrections for bed in beds)
+    ]
+    series = partial(
+        Image,
+        corrections=(*common, *["DECY"] * bool(scale.reference), *["DCAL"] * bool(claims.factor)),
+        decay_reference=scale.reference,
+        times=tuple(times[n] for n in stitcher.heaviest) if len(times) == len(beds) else (),
+    )
+    filled = next((bed for bed in beds if bed.restored), None)
     images = [
         series(
             name="no-network",
-            volume=reconstruction.volume(plain, slices, position),
-            purpose=Purpose.RESULT if fill is None else Purpose.FALLBACK,
+            volume=stitcher.joined(plain),
+            purpose=Purpose.FALLBACK if filled else Purpose.RESULT,
             description="PET OSEM, no network",
-            method=reconstruction.method,
+            method=beds[0].method,
         )
     ]
-
-    if fill is None or guide is None:
-        findings.check_plain(projector, plain, slices)
-    else:
-        terms = fill(scan, guide, progress, None)
-        restored = reconstruction.unfiltered(projector, terms, "Reconstructing the restored sinogram", progress)
-        full_ring_terms = terms[1:]
-        # Each check makes a sinogram of its own, in the memory that the last step gave up.
-        del terms
-        findings.check_held_out(full_ring_terms, fill, guide)
-        del full_ring_terms
-        findings.check_restored(projector, plain, restored, slices, position)
-        result = series(
+    if filled:
+        restored = series(
             name="restored",
-            volume=reconstruction.volume(restored, slices, position),
+            volume=stitcher.joined(placed([bed.restored or bed.plain for bed in beds])),
             purpose=Purpose.RESULT,
-            description="PET U-Net restored" if restorer else "PET interpolated",
-            method=f"{'U-Net' if restorer else 'Interpolation'}, {reconstruction.method}",
-            learned=restorer is not None,
+            description="PET U-Net restored" if filled.model else "PET interpolated",
+            method=f"{'U-Net' if filled.model else 'Interpolation'}, {filled.method}",
+            learned=filled.model is not None,
         )
-        images.insert(0, result)
+        images.insert(0, restored)
 
+    tests = [bed.report.significance for bed in beds]
+    if significance := min(filter(None, tests), key=lambda test: test.threshold, default=None):
+        scores = [test and api.in_patient(test.scores, to) for test, to in zip(tests, transforms, strict=True)]
+        significance = replace(significance, scores=stitcher.strongest(scores))
+    shown = filled or beds[0]
     return Result(
         images=tuple(images),
-        metrics=findings.metrics,
-        figures=findings.figures,
-        significance=findings.significance,
-        model=None if restorer is None else restorer.model,
-        details=details,
-        notes=(*scan.notes, *notes, *findings.notes),
-        warnings=(*position_warnings, *findings.warnings, *_correction_warnings(acquisition), *model_warnings),
+        metrics=tuple(sorted(report.metrics, key=lambda metric: METRIC_NAMES.index(metric.name))),
+        figures=report.figures,
+        significance=significance,
+        model=shown.model,
+        details=shown.details | {"position": study.position.value, "bed_positions": len(beds)},
+        notes=(*report.notes, *study.placement.notes, *claims.notes),
+        warnings=(*study.warnings, *report.warnings, *claims.warnings, *scale.warnings),
+        orientation=study.orientation,
     )
 
 
-def _layout(acquisition: api.Acquisition, settings: RunSettings) -> tuple[api.Layout, str]:
-    """The layout, and where it came from."""
-    if settings.layout.strip().lower() != "auto":
-        return api.parse_layout(settings.layout, acquisition.geometry.scanner), "setting"
-    if acquisition.layout is not None:
-        return acquisition.layout, "record"
-    return api.find_layout(acquisition), "data"
-
-
-def _position(acquisition: api.Acquisition, settings: RunSettings) -> tuple[api.PatientPosition, list[str]]:
-    stated = acquisition.info.position
-    if stated and settings.position and stated != settings.position:
-        raise InputError(f"The data gives the patient's position as {stated}, but the setting is {settings.position}.")
-    if position := stated or settings.position:
-        return api.PatientPosition(position), []
-    return api.PatientPosition.HFS, [
-        "The data does not state the patient's position, so left and right are unverified: HFS was assumed. "
-        "Set position."
-    ]
-
-
-def _method(scan: api.SparseScan, settings: RunSettings) -> tuple[Fill | None, Restorer | None, list[str], list[str]]:
-    """What fills the missing lines, if anything is to, and the model that it runs; then notes and warnings."""
-    if settings.restore == "none":
-        return None, None, [], []
-    if scan.fraction.min() == 1:
-        return None, None, ["No line is missing, so the network did not run."], []
-    if settings.restore == "interpolate":
-        return _interpolate, None, [], []
-    restorer = load_restorer(settings.model, settings.device)
-    if settings.preset == "paper" and not isinstance(restorer, PaperRestorer):
-        raise InputError("preset=paper needs model=DIR, a model that was trained with that preset. None is shipped.")
-    objection = restorer.objection(scan)
-    if objection is None:
-        return restorer.restore, restorer, [], []
-    if settings.force_network:
-        return restorer.restore, restorer, [], [f"The network was forced to run, although {objection}."]
-    return None, None, [], [f"Reconstructed without the network, because {objection}."]
-
-
-def _interpolate(scan: api.SparseScan, guide: Guide, progress: Progress, planes: Sequence[int] | None) -> Terms:
-    return interpolate(scan, guide.projector.device, progress, planes)
-
-
-def _correction_warnings(acquisition: api.Acquisition) -> list[str]:
-    lacking = []
-    if acquisition.factors is None:
-        lacking += ["detector efficiency", "attenuation"]
-    elif acquisition.corrections and "ATTN" not in acquisition.corrections:
-        lacking.append("attenuation")
-    if acquisition.additive is None:
-        lacking += ["scatter", "randoms"]
-    return [f"The image is not corrected for: {', '.join(lacking)}."] if lacking else []
+def _check_overlaps(stitcher: Stitcher, plain: Sequence[api.Volume], report: Report) -> None:
+    if stitcher.gap_mm:
+        report.warnings.append(f"No bed measured {stitcher.gap_mm:.0f} mm of the length. Those slices are zero.")
+    if differences := stitcher.disagreements(plain):
+        meaning = "How far two beds typically differ in the tissue that both saw: motion, or a wrong order or scale."
+        limits = Limits(warn_above=10, fail_above=25)
+        report.metrics.append(Metric("overlap_difference", 100 * max(differences), "%", meaning, limits))

@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sparsepet_clinical.plugin import Settings
+from sparsepet_clinical.plugin import RawSettings, Settings
 
 Device = Literal["auto", "cpu", "cuda"]
 Preset = Literal["default", "paper"]
 
 
-class RunSettings(Settings):
+class RunSettings(RawSettings):
     layout: str = "auto"
     """auto, full, chessboard:AxT[:odd], ring-gaps:KEEP:DROP, block-gaps:KEEP:DROP, or a crystal-mask file."""
     restore: Literal["unet", "interpolate", "none"] = "unet"
@@ -38,6 +38,10 @@ class RunSettings(Settings):
     """The pixel's size; by default the scanner's own, or the field of view over matrix."""
     position: Literal["HFS", "HFP", "FFS", "FFP"] | None = None
     """The patient's position, for data that does not state it."""
+    calibration: Path | None = None
+    """The scanner's record from calibrate. Bq/ml and a verified orientation need one."""
+    landmark_mm: float | None = Field(None, ge=-10_000, le=10_000)
+    """The table's reading when the origin of the study's coordinates is at the gantry's centre."""
 
 
 class _ScanSettings(Settings):

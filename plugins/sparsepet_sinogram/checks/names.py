@@ -18,4 +18,5 @@ METRIC_NAMES = (
     "checked_spot_size",
     "noise_before",
     "noise_after",
+    "overlap_difference",
 )

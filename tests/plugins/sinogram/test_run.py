@@ -40,7 +40,10 @@ def test_a_sparse_scan_is_restored_and_keeps_its_fallback(demo_result):
     )
     assert demo_result.model.manifest.trained_on_simulation
     assert gate(demo_result, (), {}).reasons == ()
-    assert {metric.name for metric in demo_result.metrics} == set(PLUGIN.metric_names) - {"silent_crystals"}
+    assert {metric.name for metric in demo_result.metrics} == set(PLUGIN.metric_names) - {
+        "silent_crystals",
+        "overlap_difference",
+    }
 
 
 def test_factors_that_are_zero_on_missing_lines_give_the_same_image(demo, demo_result):

@@ -34,14 +34,14 @@ def ideal(projector):
     return osem(projector, small_expected(GEOMETRY, 6e7)[1])
 
 
-def findings_of(projector, restored, n_prompts=6e7, position=api.PatientPosition.HFS, measured_share=0):
+def findings_of(projector, restored, n_prompts=6e7, measured_share=0):
     sparse = small_scan(GEOMETRY, "chessboard:1x1", n_prompts)
     scan = api.resolve_scan(sparse, sparse.layout)
     findings = Findings(sparse, scan, sparse.layout, True, RECONSTRUCTION, no_progress)
     plain = osem(projector, replace(sparse, factors=scan.weights))
     restored = restored.lerp(plain, measured_share)
-    findings.check_restored(projector, plain, restored, slice(0, GRID.n_slices), position)
-    return findings
+    findings.check_restored(projector, plain, restored, slice(0, GRID.n_slices))
+    return findings.report
 
 
 def times(image, centre_mm, radius_mm, factor):
@@ -58,15 +58,14 @@ def test_an_ideal_restoration_passes_with_an_empty_map_and_less_noise(projector,
     assert values(findings)["noise_after"] < values(findings)["noise_before"]
 
 
-@pytest.mark.parametrize(("position", "factor"), [("HFS", 0.3), ("FFS", 2.0)])
-def test_a_changed_lesion_fails_and_is_mapped_in_the_patient_with_its_sign(projector, ideal, position, factor):
-    position, centre_mm = api.PatientPosition(position), small_expected(GEOMETRY, 6e7)[0].lesions[0].centre_mm
-    findings = findings_of(projector, times(ideal, centre_mm, 8, factor), position=position)
+@pytest.mark.parametrize("factor", [0.3, 2.0])
+def test_a_changed_lesion_fails_and_is_mapped_with_its_sign(projector, ideal, factor):
+    centre_mm = small_expected(GEOMETRY, 6e7)[0].lesions[0].centre_mm
+    findings = findings_of(projector, times(ideal, centre_mm, 8, factor))
     assert "local_uptake_change" in failed(findings)
     scores = findings.significance.scores.values
     worst = np.unravel_index(np.abs(scores).argmax(), scores.shape)
-    lesion = GRID.to_patient(times(torch.ones(GRID.shape), centre_mm, 8, 2).numpy(), position, api.Units.ARBITRARY)
-    assert lesion.values[worst] == 2
+    assert times(torch.ones(GRID.shape), centre_mm, 8, 2)[worst] == 2
     assert np.sign(scores[worst]) == np.sign(factor - 1)
 
 

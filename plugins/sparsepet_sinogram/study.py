@@ -1,0 +1,73 @@
+"""What a scan's bed positions share: the norm, the maps, the calibration and their place in the patient."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from sparsepet_clinical import api
+from sparsepet_clinical.plugin import Input, InputError, Orientation
+from sparsepet_sinogram.settings import RunSettings
+
+
+class Study:
+    """It is made from the first bed, of which it keeps no sinogram."""
+
+    def __init__(self, first: api.Acquisition, inputs: Mapping[str, Input], settings: RunSettings) -> None:
+        self.scanner, self._stated_position = first.geometry.scanner, first.info.position
+        self.record = api.read_calibration(settings.calibration) if settings.calibration else None
+        norm = inputs["norm"].data if "norm" in inputs else None
+        self._norm = norm if isinstance(norm, api.Norm) else None
+        self._patient_map = _map(inputs.get("mu-map"), settings.mu_map)
+        self._hardware_map = _map(inputs.get("hardware-map"), settings.hardware_map)
+
+        stated = self._stated_position
+        if stated and settings.position and stated != settings.position:
+            raise InputError(
+                f"The data gives the patient's position as {stated}, but the setting is {settings.position}."
+            )
+        self._knows_position = bool(stated or settings.position)
+        self.position = api.PatientPosition(stated or settings.position or "HFS")
+
+        others = [replace(first.info, bed_mm=bed.header.bed_mm) for bed in inputs["emission"].beds[1:]]
+        if others and None in (info.bed_mm for info in (first.info, *others)):
+            raise InputError("The scan has several bed positions, but not all of them say where the table stood.")
+        self._has_alignment = bool(self.record and self.record.orientation)
+        landmark_mm = settings.landmark_mm
+        if landmark_mm is None and not (others or self._has_alignment or self._patient_map or self._hardware_map):
+            landmark_mm = first.info.bed_mm  # With nothing to line up with, the origin is the scanner's centre.
+        self.placement = api.place_study(
+            self.record, self.scanner, [first.info, *others], self.position, self._patient_map, landmark_mm
+        )
+
+    @property
+    def orientation(self) -> Orientation | None:
+        verified = self._has_alignment and self._knows_position and self.placement.shares_frame
+        return Orientation.CALIBRATED if verified else None
+
+    @property
+    def warnings(self) -> list[str]:
+        # Without a record, the pipeline itself says that a vendor's orientation is unverified.
+        warnings = list(self.placement.warnings if self.record else ())
+        if not self._knows_position:
+            warnings.append(
+                "The data does not state the patient's position, so left and right are unverified: HFS was assumed. "
+                "Set position."
+            )
+        return warnings
+
+    def completed(self, bed: api.Acquisition) -> api.Acquisition:
+        """The bed with the study's norm and maps. A map that a setting names displaces the bed's own."""
+        if bed.geometry.scanner != self.scanner or bed.info.position != self._stated_position:
+            raise InputError("Its scanner, or the patient's position, differs from the first bed's.")
+        to_patient = self.placement.to_patient(bed.info.bed_mm)
+        patient, hardware = (
+            (api.in_scanner(given, to_patient),) if given else own
+            for given, own in ((self._patient_map, bed.mu_maps[:1]), (self._hardware_map, bed.mu_maps[1:]))
+        )
+        return replace(bed, norm=bed.norm or self._norm, mu_maps=(*patient, *hardware) if patient else ())
+
+
+def _map(found: Input | None, named: Path | None) -> api.Volume | None:
+    if named:
+        return api.read_attenuation_map(named)
+    return found.data if found and isinstance(found.data, api.Volume) else None
