@@ -34,6 +34,8 @@ class SparseScan:
     def full_ring_terms(self) -> tuple[Sinogram, Sinogram | None]:
         """The factors and additive term of the full ring, filled in from nearby lines where the scan lacks them."""
         factors, additive = self.full_ring_factors, self.additive
+        if factors is self.weights and self.fraction.min() == 1:
+            return factors, additive
         if factors is None:
             per_pair = self.geometry.pairs_per_plane[:, None, None]
             factors = np.divide(self.weights, self.fraction, out=np.zeros_like(self.weights), where=self.fraction > 0)

@@ -124,7 +124,8 @@ def _simulated(name, folder):
     def read(stem):
         return read_sinogram(api.read_header(folder / f"{stem}.hs"), _SPAN_1)
 
-    grid = api.ImageGrid(135, 2.5, 19, 5.0)
+    # STIR gives a line the width of a ring, so the image must reach past the end rings.
+    grid = api.ImageGrid(135, 2.5, 21, 5.0)
     write_phantom(folder, "fine", phantom(name, grid))
     write_with_energy(folder / "ones.hs", _SPAN_1)
     run_stir(prefix, folder, "forward_project", "projection", "fine_activity.hv", "ones.hs")

@@ -1,20 +1,29 @@
 """All the corrections of one bed position, from its detector terms to attenuation and scatter."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.acquisition import Acquisition
+from sparsepet_clinical.tomography.conventions import Sinogram
+from sparsepet_clinical.tomography.corrections.attenuation import apply_in_place, bed_maps
+from sparsepet_clinical.tomography.corrections.coarse import CoarseScan, coarse_scan
 from sparsepet_clinical.tomography.corrections.detector import with_detector_terms
-from sparsepet_clinical.tomography.corrections.maps import PlacedMaps, check_values, place
-from sparsepet_clinical.tomography.grid import image_grid
+from sparsepet_clinical.tomography.corrections.limits import map_warnings, scatter_objection
+from sparsepet_clinical.tomography.corrections.maps import check_values
+from sparsepet_clinical.tomography.corrections.outline import Outline, compare_outlines
+from sparsepet_clinical.tomography.corrections.scatter import CoarseProblem, Estimate
+from sparsepet_clinical.tomography.corrections.single_scatter import ANNIHILATION_KEV
 from sparsepet_clinical.tomography.layout import Layout
-from sparsepet_clinical.tomography.projector import Projector
 from sparsepet_clinical.tomography.sparse_scan import SparseScan, resolve_scan
+
+_USUAL_WINDOW_KEV, _USUAL_RESOLUTION = (425.0, 650.0), 0.12
+_PROFILE_VIEWS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,30 +60,132 @@ def correct(
     *,
     overwrite: bool = False,
 ) -> Corrected:
-    """Add to the scan's terms whatever they lack and its norm, singles, randoms and maps can give."""
+    """Add to the scan's terms whatever they lack and its norm, singles, randoms and maps can give.
+
+    Raises InputError for a norm or a map that does not belong to the scan. `overwrite` saves memory by working in the
+    scan's factors and additive term, after which only the result may be used.
+    """
     given, scan = scan, with_detector_terms(scan, layout, overwrite=overwrite)
-    sparse = resolve_scan(scan, layout)
-    if (
-        not scan.mu_maps
-        or "ATTN" in scan.corrections
-        or (scan.factors is given.factors is not None and not scan.corrections)
-    ):
-        return Corrected(scan=sparse, acquisition=scan, corrections=scan.corrections, notes=sparse.notes)
-    warnings = check_values(scan.mu_maps)
-    grid = image_grid(scan.geometry)
-    grid = replace(grid, matrix=math.ceil(2 * scan.geometry.scanner.inner_radius_mm / grid.pixel_mm))
-    maps = place(scan.mu_maps, grid, (grid.n_slices - 1) * grid.slice_mm)
-    sparse = _attenuated(sparse, maps, device)
-    corrections = (*scan.corrections, "ATTN")
-    scan = replace(scan, factors=sparse.full_ring_factors, additive=sparse.additive, corrections=corrections)
+    sparse, held = resolve_scan(scan, layout), _held(scan)
+    plain = Corrected(scan=sparse, acquisition=scan, corrections=scan.corrections, notes=sparse.notes)
+    if "RAN" in held and "SCAT" not in held:
+        plain.measures["randoms_fraction"] = _background_share(sparse)
+    if not scan.mu_maps:
+        return plain
+    if "ATTN" in held and ("SCAT" in held or "RAN" not in held):
+        return replace(plain, notes=(*plain.notes, "The scan's factors hold attenuation, so the map was not used."))
+
+    notes, warnings, measures = list(plain.notes), check_values(scan.mu_maps), plain.measures
+    maps, coarse = bed_maps(scan.mu_maps, scan.geometry), coarse_scan(sparse)
+    problem = CoarseProblem(
+        coarse if held & {"RAN", "SCAT"} else _with_flat_randoms(coarse), scan.mu_maps, "ATTN" in held
+    )
+    scatter = profile = None
+    if "SCAT" in held:
+        outline, fit = compare_outlines(problem.reconstruct(), problem.maps), None
+    else:
+        estimate = problem.estimate_scatter(*_energy(scan, notes), partial(progress, "Simulating scatter"))
+        outline, fit = estimate.outline, estimate.fit
+        if objection := scatter_objection(fit) if "RAN" in held else "the scan gives no randoms to tell it from":
+            warnings.append(f"Scatter is not corrected, so uptake is too high: {objection}.")
+        else:
+            scatter, profile = partial(_scaled, estimate, sparse), _profile(coarse, estimate)
+            measures |= _scatter_measures(coarse, estimate)
+    warnings += map_warnings(outline, fit)
+
+    sparse = _full_ring(sparse, () if overwrite else (given.factors, given.additive))
+    apply_in_place(sparse, maps, scatter, "ATTN" in held, device, partial(progress, "Correcting attenuation"))
+    corrections = tuple(dict.fromkeys([*scan.corrections, "ATTN", *["SCAT"] * (scatter is not None)]))
+    terms = {"factors": sparse.full_ring_factors, "additive": sparse.additive}
     return Corrected(
-        scan=sparse, acquisition=scan, corrections=corrections, notes=sparse.notes, warnings=tuple(warnings)
+        scan=sparse,
+        acquisition=replace(scan, **terms, corrections=corrections, terms_origin=None),
+        corrections=corrections,
+        notes=tuple(notes),
+        warnings=tuple(warnings),
+        measures=measures | _map_measures(outline),
+        profile=profile,
     )
 
 
-def _attenuated(scan: SparseScan, maps: PlacedMaps, device: torch.device | str) -> SparseScan:
-    projector = Projector(scan.geometry, maps.grid, max(scan.geometry.n_views // 8, 1), device)
-    survival = projector.project(torch.from_numpy(maps.total).to(device)).neg_().exp_().cpu().numpy()
+def _held(scan: Acquisition) -> set[str]:
+    """What the terms hold. Without a record it is all that PETRIC defines them to, so that nothing is done twice."""
+    held = set(scan.corrections)
+    if scan.factors is not None and not held:
+        held |= {"ATTN"}
+    if scan.additive is None:
+        return held - {"RAN", "SCAT"}
+    return held if held & {"RAN", "SCAT"} else held | {"RAN", "SCAT"}
+
+
+def _background_share(scan: SparseScan) -> float:
+    assert scan.additive is not None
+    planes = zip(scan.weights, scan.additive, strict=True)
+    total = sum(float(np.einsum("vb,vb->v", weights, additive).sum()) for weights, additive in planes)
+    return total / max(float(scan.prompts.sum()), 1e-30)
+
+
+def _with_flat_randoms(scan: CoarseScan) -> CoarseScan:
+    """Randoms at the level of the outermost bins, which is good enough to check a map."""
+    prompts, weights = (float(each[..., [0, 1, -2, -1]].sum()) for each in (scan.prompts, scan.weights))
+    return replace(scan, background=scan.weights * np.float32(weights and prompts / weights))
+
+
+def _energy(scan: Acquisition, notes: list[str]) -> tuple[tuple[float, float], float]:
+    scanner = scan.geometry.scanner
+    low, high = scan.info.energy_window_kev or scanner.energy_window_kev or _USUAL_WINDOW_KEV
+    if not 0 <= low < ANNIHILATION_KEV < high:
+        raise InputError(f"The scan's energy window, {low:g} to {high:g} keV, does not hold 511 keV. Check its header.")
+    if not scan.info.energy_window_kev:
+        notes.append(f"The scan does not state its energy window, so scatter assumes {low:g} to {high:g} keV.")
+    if not scanner.energy_resolution:
+        notes.append(f"The scanner's energy resolution is not known, so scatter assumes {_USUAL_RESOLUTION:.0%}.")
+    return (low, high), scanner.energy_resolution or _USUAL_RESOLUTION
+
+
+def _scaled(estimate: Estimate, scan: SparseScan, views: slice) -> Sinogram:
+    assert estimate.fit is not None
+    sinogram = estimate.scatter.sinogram(scan.geometry, views)
+    sinogram *= estimate.fit.by_plane(scan.geometry)
+    return sinogram
+
+
+def _full_ring(scan: SparseScan, spared: tuple[Sinogram | None, ...]) -> SparseScan:
+    """The scan with terms on the missing lines too, in arrays that may be written and are not among the `spared`."""
     factors, additive = scan.full_ring_terms()
-    additive = None if additive is None else additive / survival
-    return replace(scan, weights=scan.weights * survival, additive=additive, full_ring_factors=factors * survival)
+
+    def own(array: Sinogram) -> Sinogram:
+        return array if array.flags.writeable and not any(array is each for each in spared) else array.copy()
+
+    weights = own(scan.weights)
+    factors = weights if factors is scan.weights else own(factors)
+    return replace(
+        scan, weights=weights, full_ring_factors=factors, additive=None if additive is None else own(additive)
+    )
+
+
+def _scatter_measures(scan: CoarseScan, estimate: Estimate) -> dict[str, float]:
+    fit = estimate.fit
+    assert fit is not None
+    return {
+        "scatter_fraction": float(estimate.counts.sum() / (scan.prompts - scan.background).sum()),
+        "tail_scale": fit.scale,
+        "tail_scale_uncertainty": fit.uncertainty / fit.scale,
+        "tail_share": fit.share,
+        "tail_misfit": fit.misfit / fit.scale,
+    }
+
+
+def _map_measures(outline: Outline) -> dict[str, float]:
+    measures = {"map_shift_gain": outline.gain, "outside_map": outline.stray, "truncated": outline.truncated}
+    return measures if outline.cold is None else measures | {"map_without_activity": outline.cold}
+
+
+def _profile(scan: CoarseScan, estimate: Estimate) -> Profile:
+    geometry, views = scan.geometry, slice(_PROFILE_VIEWS)
+    prompts, randoms, scatter, measured, tails = (
+        each[:, views].sum(axis=(0, 1), dtype=float)
+        for each in (scan.prompts, scan.background, estimate.counts, scan.weights > 0, estimate.tails)
+    )
+    position_mm = geometry.scanner.radius_mm * np.sin(geometry.half_angles)
+    return Profile(position_mm, prompts, randoms, scatter, tails > measured / 2)

@@ -61,12 +61,12 @@ def _typical(volume: Volume, name: str) -> float:
     return float(values[np.searchsorted(mass, mass[-1] / 2)]) if len(values) else 0.0
 
 
-def place(maps: tuple[Volume, ...], grid: ImageGrid, bed_mm: float) -> PlacedMaps:
-    """The maps on a grid that is at least `bed_mm` long. Refuses a patient's map that ends inside that length."""
+def place(maps: tuple[Volume, ...], grid: ImageGrid, *, must_cover: bool = False) -> PlacedMaps:
+    """The maps on a grid. With `must_cover`, a patient's map is refused if it ends in the body before the grid does."""
     values, beyond_mm, in_view = _sampled(maps[0], grid)
-    in_bed = np.abs(grid.axes_mm[0]) <= bed_mm / 2 + 1e-3
-    cut_mm = beyond_mm[in_bed][values[in_bed] > _DENSE_PER_MM]
-    if cut_mm.max(initial=0) > _SHORTFALL_MM or not values[in_bed].any():
+    cut_mm = beyond_mm[values > _DENSE_PER_MM]
+    if must_cover and (cut_mm.max(initial=0) > _SHORTFALL_MM or not values.any()):
+        bed_mm = np.ptp(grid.axes_mm[0])
         z_mm = _corners(maps[0].affine, maps[0].values.shape)[2]
         raise InputError(
             f"The attenuation map does not cover this bed position: the bed runs from {-bed_mm / 2:.0f} to "

@@ -1,0 +1,98 @@
+"""Coarse reconstructions and scatter simulations in turn, until the two agree."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.tomography.conventions import Sinogram
+from sparsepet_clinical.tomography.corrections.coarse import CoarseScan
+from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps, place
+from sparsepet_clinical.tomography.corrections.outline import Outline, compare_outlines, widened
+from sparsepet_clinical.tomography.corrections.single_scatter import Scatter, ScatterModel
+from sparsepet_clinical.tomography.corrections.tails import TailFit, fit_tails
+from sparsepet_clinical.tomography.osem import osem, subset_sensitivities
+from sparsepet_clinical.tomography.projector import Projector
+
+# So far beyond each end of the scanner, matter scatters and is taken to be as active as the last slice.
+_MARGIN_MM = 80.0
+_N_ROUNDS = 3
+_VIEWS_A_SUBSET, _N_ITERATIONS = 4, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`counts` and `tails` are on the coarse scan's bins."""
+
+    scatter: Scatter
+    fit: TailFit | None
+    counts: Sinogram
+    tails: NDArray[np.bool_]
+    outline: Outline
+
+
+class CoarseProblem:
+    """A coarse scan with its attenuation maps. `attenuated` says that its weights hold the attenuation already."""
+
+    def __init__(self, scan: CoarseScan, maps: tuple[Volume, ...], attenuated: bool) -> None:
+        self.scan, grid = scan, scan.grid
+        self._n_margin = n = math.ceil(_MARGIN_MM / grid.slice_mm)
+        self._long = long = place(maps, replace(grid, n_slices=grid.n_slices + 2 * n))
+        self.maps = PlacedMaps(grid, long.patient[n:-n], long.total[n:-n], long.in_view[n:-n])
+        self._projector = Projector(scan.geometry, grid, max(scan.geometry.n_views // _VIEWS_A_SUBSET, 1))
+        survival = np.exp(-self._project(self.maps.total))
+        self._efficiency = scan.weights / survival if attenuated else scan.weights
+        self._factors = self._efficiency * survival
+        self._sensitivities = subset_sensitivities(self._projector, self._factors)
+
+    def _project(self, image: NDArray[np.generic]) -> Sinogram:
+        return self._projector.project(torch.from_numpy(image.astype(np.float32))).numpy()
+
+    def reconstruct(self, scatter: Sinogram | float = 0) -> Image:
+        background, factors = self.scan.background + scatter, self._factors
+        additive = np.divide(background, factors, out=np.zeros_like(factors), where=factors > 0)
+        image = osem(
+            self._projector,
+            self.scan.prompts,
+            factors,
+            additive,
+            iterations=_N_ITERATIONS,
+            sensitivities=self._sensitivities,
+        ).numpy()
+        if not image.any():
+            raise InputError("No count lies on a line that has a factor, so there is nothing to correct.")
+        return image
+
+    def estimate_scatter(
+        self, window_kev: tuple[float, float], resolution: float, progress: Callable[[int, int], None]
+    ) -> Estimate:
+        scan = self.scan
+        model = ScatterModel(scan.geometry.scanner, self._long.total, self._long.grid, window_kev, resolution)
+        image = self.reconstruct()
+        # The first image holds the scatter too, so it shows neither what lies outside the map nor where the tails are.
+        simulated = self._efficiency * model.scatter(self._extended(image)).sinogram(scan.geometry)
+        n_trues = float((self._factors * self._project(image)).sum())
+        counts = simulated * np.float32(n_trues / (n_trues + simulated.sum()))
+        for done in range(1, _N_ROUNDS):
+            progress(done, _N_ROUNDS)
+            image = self.reconstruct(counts)
+            outline = compare_outlines(image, self.maps)
+            scatter = model.scatter(self._extended(image * widened(outline.occupied)))
+            counts = self._efficiency * scatter.sinogram(scan.geometry)
+            tails = (self._project(widened(outline.occupied)) == 0) & (scan.weights > 0)
+            if (fit := fit_tails(scan, counts, tails)) is not None:
+                counts *= fit.by_plane(scan.geometry)
+        progress(_N_ROUNDS, _N_ROUNDS)
+        return Estimate(scatter, fit, counts, tails, outline)
+
+    def _extended(self, image: Image) -> Image:
+        n, matter = self._n_margin, np.minimum(self._long.patient / np.float32(WATER_PER_MM / 8), 1)
+        long = np.pad(image, [(n, n), (0, 0), (0, 0)], "edge")
+        long[:n] *= matter[:n]
+        long[-n:] *= matter[-n:]
+        return long
