@@ -42,7 +42,7 @@ def _report(found: "Found") -> dict[str, Any]:
     from sparsepet_clinical.plugin.discovery import discover
 
     installed = discover()
-    matches = {name: match(plugin, found.series) for name, plugin in installed.plugins.items()}
+    matches = {name: match(plugin, found.series, origin=found.origin) for name, plugin in installed.plugins.items()}
     uses: dict[tuple[str, int], tuple[str, Match]] = {
         (name, id(header)): (role, job)
         for name, jobs in matches.items()

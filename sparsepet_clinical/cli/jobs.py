@@ -115,7 +115,7 @@ def release(
         str, typer.Option(metavar="TEXT", help="Why. It is kept with the result and in the audit trail.")
     ],
 ) -> None:
-    """Deliver an image that failed QA."""
+    """Deliver an image that failed QA or whose orientation is unverified, or run a scan that lacks a bed."""
     from sparsepet_clinical.node import actions
 
     print(actions.release(folder, number, operator=operator_name(), reason=reason))

@@ -12,6 +12,8 @@ _FUNCTIONAL_GROUPS = (
     "FrameContentSequence",
     "PETFrameTypeSequence",
     "PETFrameCorrectionFactorsSequence",
+    "CTImageFrameTypeSequence",
+    "CTXRayDetailsSequence",
     "MRImageFrameTypeSequence",
     "MRTimingAndRelatedParametersSequence",
     "MREchoSequence",

@@ -42,6 +42,14 @@ def plane_of(frame: Elements, name: str) -> tuple[float, ...]:
     return plane
 
 
+def extent_mm(planes: NDArray[np.float64]) -> tuple[float, float]:
+    """The lowest and the highest voxel, from feet to head, whichever way the planes are cut."""
+    across = planes[:, 5] * planes[:, 10] * (planes[:, 12] - 1)
+    down = planes[:, 8] * planes[:, 9] * (planes[:, 11] - 1)
+    corners = planes[:, 2] + np.stack([0 * down, across, down, across + down])
+    return float(corners.min()), float(corners.max())
+
+
 def count_volumes(planes: NDArray[np.float64]) -> int:
     """How many planes share the fullest position, where most positions are repeated; otherwise 1."""
     repeats = np.bincount(_position_numbers(planes))

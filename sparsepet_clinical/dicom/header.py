@@ -23,6 +23,10 @@ class SeriesKind(StrEnum):
     OTHER = "other"
 
 
+MAP_KINDS = (SeriesKind.ATTENUATION_MAP, SeriesKind.CT, SeriesKind.HARDWARE_MAP)
+"""What is read as attenuation."""
+
+
 @dataclass(frozen=True)
 class Patient:
     """A patient is an ID with its issuer. No field appears in the repr, so none can reach a log."""
@@ -60,6 +64,8 @@ class SeriesHeader:
     """For raw data, in words: its format, and what came with it."""
     is_wrapped: bool = False
     """Whether its first file is a vendor's raw object. Several of those may share a series UID."""
+    length_mm: float | None = None
+    """For raw emission data, how much of the patient one bed position covers."""
     duration_s: float | None = None
     """For raw emission data, how long the frame lasted."""
     kept_fraction: float = 1.0

@@ -19,9 +19,11 @@ ENHANCED_CLASSES = frozenset(
         uid.LegacyConvertedEnhancedPETImageStorage,
         uid.EnhancedMRImageStorage,
         uid.LegacyConvertedEnhancedMRImageStorage,
+        uid.EnhancedCTImageStorage,
+        uid.LegacyConvertedEnhancedCTImageStorage,
     }
 )
-IMAGE_CLASSES = ENHANCED_CLASSES | {uid.PositronEmissionTomographyImageStorage, uid.MRImageStorage}
+IMAGE_CLASSES = ENHANCED_CLASSES | {uid.PositronEmissionTomographyImageStorage, uid.MRImageStorage, uid.CTImageStorage}
 
 _GE_IMAGES_IN_SERIES = Private(0x00251007, "SL", "GEMS_SERS_01")
 

@@ -40,7 +40,7 @@ class OpenSeries:
 
 
 def open_files(header: SeriesHeader, *, pixels: bool) -> list[Loaded]:
-    """Parse every file of a PET or MR image series, refusing one with a known problem."""
+    """Parse every file of a PET, MR or CT image series, refusing one with a known problem."""
     if header.problem:
         raise InputError(header.problem)
     files = []
@@ -49,7 +49,9 @@ def open_files(header: SeriesHeader, *, pixels: bool) -> list[Loaded]:
         if damage := damage_of(image, parsed):
             raise InputError(f"{path.name} {damage}. Export it again.")
         if image.text("SOPClassUID") not in IMAGE_CLASSES:
-            raise InputError(f"{path.name} is not a PET or MR image (its modality is {header.modality or 'blank'}).")
+            raise InputError(
+                f"{path.name} is not a PET, MR or CT image (its modality is {header.modality or 'blank'})."
+            )
         files.append((path, image, parsed))
     return files
 

@@ -18,20 +18,12 @@ from sparsepet_clinical.dicom.load import open_series
 from sparsepet_clinical.dicom.pet_attributes import duration_s_of
 from sparsepet_clinical.dicom.pet_scale import if_stated, pet_scale
 from sparsepet_clinical.dicom.radionuclides import Radionuclide, radionuclide_named, radionuclide_of
-from sparsepet_clinical.dicom.times import acquisition_time
+from sparsepet_clinical.dicom.times import CLOCK_SLACK, acquisition_time
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.dicom.values import decimal
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.tomography.scan_info import ScanInfo
-
-
-@dataclass(frozen=True)
-class RawSource:
-    """A scan's raw header and, if there is one, a data set that lends its patient and study."""
-
-    scan: ScanInfo
-    identity: Dataset | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +33,21 @@ class Timing:
     start: datetime | None
     duration_s: float | None
     decay_factor: float | None = None
+
+
+@dataclass(frozen=True)
+class RawSource:
+    """A scan's raw header and, if there is one, a data set that lends its patient and study."""
+
+    scan: ScanInfo
+    identity: Dataset | None = None
+    frame_of_reference_uid: str = ""
+    """That of the image's coordinates. Without one, it gets its own."""
+    decay_reference: datetime | None = None
+    """None is the start of the scan."""
+    timings: tuple[Timing, ...] = ()
+    """One for each slice. Without them, all are the scan's."""
+    n_beds: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +69,7 @@ class Inheritance:
     synthetic: bool
     timings: list[Timing]
     """One for each slice of the new volume."""
+    is_whole_body: bool = False
 
 
 def inherit(
@@ -75,16 +83,23 @@ def inherit(
 def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], key: str) -> Inheritance:
     scan, lender = source.scan, source.identity
     attributes = unidentified(key) if lender is None else copy_identity(lender)
-    attributes.FrameOfReferenceUID = derived_uid(key, "frame of reference")
+    attributes.FrameOfReferenceUID = source.frame_of_reference_uid or derived_uid(key, "frame of reference")
+    timings = source.timings or (Timing(scan.start, scan.duration_s),) * len(volume.values)
     corrected = "DECY" in corrections
-    if corrected and scan.start is None:
+    first = min(filter(None, (scan.start, *(timing.start for timing in timings))), default=None)
+    reference = (corrected and source.decay_reference) or first
+    if reference and first and reference > first + CLOCK_SLACK:
+        raise InputError("The image is decay corrected to a time after its scan began, which viewers would misread.")
+    if scan.in_utc and lender is None:
+        attributes.TimezoneOffsetFromUTC = "+0000"
+    if corrected and reference is None:
         raise InputError("The image claims decay correction, but the raw data do not say when the scan began.")
     nuclide = radionuclide_named(scan.radionuclide or "")
     return Inheritance(
         attributes=attributes,
         corrections=corrections,
         decay_correction="START" if corrected else "NONE",
-        series_time=scan.start,
+        series_time=reference,
         position=scan.position,
         tracer=scan.tracer,
         radionuclide=nuclide,
@@ -93,7 +108,8 @@ def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], k
         dose_bq=scan.injected_bq,
         injection=scan.injection,
         synthetic=scan.simulated or (lender is not None and lender.get("SyntheticData") == "YES"),
-        timings=[Timing(scan.start, scan.duration_s)] * len(volume.values),
+        timings=list(timings),
+        is_whole_body=source.n_beds > 1,
     )
 
 

@@ -10,9 +10,9 @@ from pydicom import Dataset
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.elements import Private
-from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.instance import require_elements
-from sparsepet_clinical.dicom.marks import CODING_SCHEME, LEARNED_CODE, SOFTWARE
+from sparsepet_clinical.dicom.marks import CODING_SCHEME, LEARNED_CODE, SOFTWARE, UNVERIFIED_CODE
 from sparsepet_clinical.dicom.uids import derived_uid, series_number
 from sparsepet_clinical.dicom.values import code, line, paragraph
 
@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 _RECORD = Private(0x00771001, "UT", "SPARSEPET PROVENANCE")
 _SOURCE_PURPOSES = {
     SeriesKind.RAW_EMISSION: ("128226", "DCM", "Source raw data"),
+    SeriesKind.NORM: ("128226", "DCM", "Source raw data"),
+    **dict.fromkeys(MAP_KINDS, ("122403", "DCM", "For Attenuation Correction")),
     SeriesKind.T1: ("128250", "DCM", "Structural image for image processing"),
 }
 _SOURCE_SERIES = ("121323", "DCM", "Source series for image processing operation")
@@ -37,6 +39,8 @@ class Label:
     method: str
     learned: bool = False
     corrections: tuple[str, ...] | None = None
+    unverified: bool = False
+    """Whether the series must say that its orientation is unverified."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,12 @@ def add_provenance(dataset: Dataset, label: Label, provenance: Provenance) -> No
     algorithm.ContributionDescription = paragraph(label.method, 1024)
     dataset.ContributingEquipmentSequence = [algorithm]
 
-    sources = [header for header in provenance.inputs.values() if header.series_uid and header.study_uid]
-    related = [_related(h.study_uid, h.series_uid, _SOURCE_PURPOSES.get(h.kind, _SOURCE_SERIES)) for h in sources]
+    sources = dict.fromkeys(
+        (header.study_uid, header.series_uid, _SOURCE_PURPOSES.get(header.kind, _SOURCE_SERIES))
+        for header in provenance.inputs.values()
+        if header.series_uid and header.study_uid
+    )
+    related = [_related(*source) for source in sources]
     if provenance.replaces:
         related.append(_related(dataset.StudyInstanceUID, provenance.replaces, _REPLACED))
     if related:
@@ -120,6 +128,8 @@ def _derivation_codes(label: Label) -> list[Dataset]:
     if label.learned:
         codes.append(code("123110", "DCM", "Artificial Intelligence"))
         codes.append(code(LEARNED_CODE, CODING_SCHEME, "Output of a learned model"))
+    if label.unverified:
+        codes.append(code(UNVERIFIED_CODE, CODING_SCHEME, "Orientation unverified"))
     return codes
 
 

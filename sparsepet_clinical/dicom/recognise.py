@@ -25,6 +25,10 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _ATTENUATION = _words(r"m?u ?map\w*|µ ?map|attenuation map|pseudo ?ct")
+_HARDWARE = _words(r"hardware\w*|hw|table|couch|coils?")
+_WHOLE = _words(r"with|w|and|incl\w*|plus|no|without|wo|patient|human|combined|total")
+_NOT_CT = _words(r"topo(gram)?|surview|scano\w*|dose (report|info\w*|record)|patient protocol|monitoring|vrt")
+_NOT_CT_TYPES = frozenset({"SECONDARY", "REFORMATTED", "MPR", "DOSE_INFO"})
 _UNCORRECTED = _words(r"nac|no ?ac|non ?ac|uncorrected")
 _PICTURE = _words(r"\w*(lo[ck]ali[sz]er|scout|survey)\w*|smart ?brain|loc|3 ?pl(ane)?|mip|screen ?save|sub")
 _OTHER_MAP = _words(r"col ?fa|colou?r\w*|e ?adc|exp(onential)?|t1 ?map|t1 ?rho|molli|b1 ?map|field ?map")
@@ -40,9 +44,11 @@ _NEVER_TYPES = frozenset(
     | {"COLFA", "EADC", "EXP", "TENSOR", "TENSOR_B0", "CALC_BVALUE", "P", "PHASE", "T1 MAP", "T1_MAP", "SUB"}
     | {"POSDISP", "IMAGINARY", "FAT", "F", "FAT_FRACTION"}
 )
-_MODALITIES = dict.fromkeys((SeriesKind.PET, SeriesKind.PET_UNCORRECTED), "PT") | dict.fromkeys(
-    (SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI), "MR"
-)
+_MODALITIES = {
+    **dict.fromkeys((SeriesKind.PET, SeriesKind.PET_UNCORRECTED), "PT"),
+    **dict.fromkeys((SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI), "MR"),
+    SeriesKind.CT: "CT",
+}
 
 
 def overridden(description: str, modality: str, overrides: Overrides) -> SeriesKind | None:
@@ -55,7 +61,7 @@ def overridden(description: str, modality: str, overrides: Overrides) -> SeriesK
 
 
 def recognise(frames: Sequence[Elements]) -> SeriesKind:
-    """The kind of one PET or MR file. The b = 0 images of a diffusion series are OTHER on their own."""
+    """The kind of one PET, MR or CT file. The b = 0 images of a diffusion series are OTHER on their own."""
     frame = frames[0]
     description = re.sub(r"[\s_-]+", " ", frame.text("SeriesDescription").lower())
     types = {*frame.terms("ImageType"), *frame.terms("FrameType"), *frame.terms("ComplexImageComponent")}
@@ -63,8 +69,11 @@ def recognise(frames: Sequence[Elements]) -> SeriesKind:
         return SeriesKind.OTHER
     if frame.text("Modality") == "PT":
         return _pet_kind(frame, description, types)
-    if any("UMAP" in term for term in types) or _ATTENUATION.search(description):
-        return SeriesKind.ATTENUATION_MAP
+    if frame.text("Modality") == "CT":
+        return _ct_kind(frame, description, types)
+    is_marked = any("UMAP" in term for term in types) or "mr based umap" in frame.text("ImageComments").lower()
+    if is_marked or _ATTENUATION.search(description):
+        return _map_kind(description)
     if types & _NEVER_TYPES:
         return SeriesKind.OTHER
     is_fa = "FA" in types or frame.text("DiffusionAnisotropyType") == "FRACTIONAL"
@@ -86,9 +95,22 @@ def recognise(frames: Sequence[Elements]) -> SeriesKind:
     return SeriesKind.T1 if not reformatted and _is_t1(frame, description) else SeriesKind.OTHER
 
 
+def _map_kind(description: str) -> SeriesKind:
+    """`umap table` is the hardware alone, and `umap with table` the patient's."""
+    is_hardware = _HARDWARE.search(description) and not _WHOLE.search(description) and "+" not in description
+    return SeriesKind.HARDWARE_MAP if is_hardware else SeriesKind.ATTENUATION_MAP
+
+
+def _ct_kind(frame: Elements, description: str, types: set[str]) -> SeriesKind:
+    """Only slices through the patient, and no localiser, dose report or rendering."""
+    is_picture = types & _NEVER_TYPES or _PICTURE.search(description) or _NOT_CT.search(description)
+    is_slice = "AXIAL" in types or not types & _NOT_CT_TYPES
+    return SeriesKind.CT if is_slice and not is_picture and frame.has("ImagePositionPatient") else SeriesKind.OTHER
+
+
 def _pet_kind(frame: Elements, description: str, types: set[str]) -> SeriesKind:
     if units_of(frame) == "1CM" or frame.text("CountsSource") == "TRANSMISSION":
-        return SeriesKind.ATTENUATION_MAP
+        return _map_kind(description)
     if "REPROJECTION" in frame.terms("SeriesType") or types & {"MIP", "LOCALIZER", "PROJECTION IMAGE"}:
         return SeriesKind.OTHER
     if units_of(frame) in OTHER_QUANTITIES:

@@ -14,12 +14,13 @@ from sparsepet_clinical.dicom.geometry import (
     N_PLANE_VALUES,
     check_repeated_stack,
     count_volumes,
+    extent_mm,
     plane_of,
     stack_planes,
 )
-from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.instance import IMAGE_CLASSES, Instance, declared_volumes
-from sparsepet_clinical.dicom.marks import is_learned, maker_of
+from sparsepet_clinical.dicom.marks import is_learned, is_unverified, maker_of
 from sparsepet_clinical.dicom.radionuclides import radionuclide_of
 from sparsepet_clinical.dicom.raw_container import ChunkInfo, missing_chunks
 from sparsepet_clinical.dicom.recognise import Overrides, overridden, recognise
@@ -51,6 +52,7 @@ class SeriesBuilder:
             or tracer.item("RadiopharmaceuticalCodeSequence").text("CodeMeaning"),
             radionuclide=nuclide.name if (nuclide := radionuclide_of(tracer)) else "",
             learned=is_learned(elements),
+            unverified=is_unverified(elements),
             made_by=maker_of(elements),
             synthetic=elements.text("SyntheticData") == "YES",
             n_volumes=declared_volumes(elements),
@@ -104,6 +106,7 @@ class SeriesBuilder:
             kind=kind,
             files=tuple(self._files),
             n_volumes=n_volumes,
+            extent_mm=extent_mm(planes) if kind in MAP_KINDS and len(planes) else None,
             # Some scanners count the slices of one bed, which says nothing about the series.
             n_expected=n_expected if self._chunks or (n_expected or 0) >= len(self._files) else None,
         )

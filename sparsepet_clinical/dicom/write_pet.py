@@ -1,6 +1,7 @@
 """A derived PET series that keeps its source's patient, place and SUV."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from sparsepet_clinical.dicom.values import code, decimal, line
 from sparsepet_clinical.dicom.write_series import WrittenSeries, upright, write_series
 from sparsepet_clinical.imaging.volume import Units, Volume
 
+_UNVERIFIED = "ORIENTATION UNVERIFIED "
 _UNITS = {Units.BQ_PER_ML: "BQML", Units.SUV_BW: "GML", Units.PROPORTIONAL_COUNTS: "PROPCNTS"}
 UNPAIRED_PARTS = (
     "WHOLEBODY",
@@ -43,13 +45,17 @@ def write_pet(
     folder: Path, volume: Volume, source: SeriesHeader | RawSource, label: Label, provenance: Provenance
 ) -> WrittenSeries:
     """Write a file for each slice into `folder`. The UIDs follow from the job's key and the image's name."""
-    volume = upright(volume)
+    given, volume = volume, upright(volume)
+    if isinstance(source, RawSource) and volume.values is not given.values:
+        source = replace(source, timings=source.timings[::-1])
     inherited = inherit(source, volume, label.corrections, provenance.key)
     dataset = inherited.attributes
+    if label.unverified and not (isinstance(source, SeriesHeader) and source.unverified):
+        dataset.FrameOfReferenceUID = derived_uid(provenance.key, "frame of reference")
     dataset.StudyInstanceUID = dataset.StudyInstanceUID or derived_uid(provenance.key, "study")
     dataset.SeriesInstanceUID = derived_uid(provenance.key, "series", label.name)
     dataset.SeriesNumber = series_number(dataset.SeriesInstanceUID)
-    dataset.SeriesDescription = described(label.description, provenance.replaces)
+    dataset.SeriesDescription = described(_UNVERIFIED * label.unverified + label.description, provenance.replaces)
     dataset.ReconstructionMethod = line(label.method)
     dataset.Units = _UNITS.get(volume.units, "NONE")
     if volume.units is Units.SUV_BW:
@@ -68,7 +74,7 @@ def _add_series(dataset: Dataset, inherited: Inheritance) -> None:
     dataset.SOPClassUID = uid.PositronEmissionTomographyImageStorage
     dataset.Modality = "PT"
     dataset.ImageType = ["DERIVED", "PRIMARY"]
-    dataset.SeriesType = ["STATIC", "IMAGE"]
+    dataset.SeriesType = ["WHOLE BODY" if inherited.is_whole_body else "STATIC", "IMAGE"]
     dataset.CountsSource = "EMISSION"
     dataset.CorrectedImage = [term for term in inherited.corrections if re.fullmatch(r"[A-Z0-9_ ]{1,16}", term)]
     dataset.DecayCorrection = inherited.decay_correction

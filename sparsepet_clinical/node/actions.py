@@ -46,14 +46,17 @@ def cancel(folder: Path, job: int, *, operator: str, reason: str = "") -> str:
 
 
 def release(folder: Path, job: int, *, operator: str, reason: str) -> str:
-    """Let out a result that failed QA."""
+    """Let out a result that failed QA or whose orientation is unverified, or run a scan that lacks a bed."""
     if not reason.strip():
         raise InputError("A release needs a reason, which is kept with the result.")
     with _acting(folder, job, "release", operator, reason) as (db, row):
+        if row["state"] == JobState.WAITING:
+            states.move(db, job, JobState.QUEUED, actor=operator)
+            return f"Job {job} will run with the beds that it has, and its series will name those that are missing."
         path = folder / row["folder"]
         record = read_record(path)
         if (path / folder_name("", is_result=True, held=True)).exists() or not record.release:
-            record = releasing.release(path, reason, operator)
+            record = releasing.release(path, reason, operator, by_node=True)
         let_out(db, job, record, actor=operator)
         if db.job(job)["state"] == JobState.HELD:
             return f"Job {job} is released, and its image will be delivered once its model is accepted (`accept`)."

@@ -18,8 +18,9 @@ NEXT_JOB = """
 """
 
 # The last result that a reader may have seen, and for preference one whose image went out.
-_REPLACED = """
-    SELECT id FROM jobs WHERE primary_series = :primary_series AND plugin = :plugin AND called = :called
+_REPLACED = f"""
+    SELECT id FROM jobs WHERE plugin = :plugin AND called = :called AND primary_series IN (
+        SELECT :primary_series UNION SELECT series FROM job_inputs WHERE job = :id AND {states.IS_FURTHER_BED})
     AND id < :id AND result_uid NOT NULL
     AND (SELECT coalesce(max(n_attempts), 1) FROM deliveries WHERE job = jobs.id)
     ORDER BY EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND instr(sent, json_quote(result_uid))) DESC, id DESC

@@ -24,6 +24,7 @@ from sparsepet_clinical.plugin.discovery import Installed
 _MODALITIES = {
     "MR": (SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI, SeriesKind.ATTENUATION_MAP, SeriesKind.OTHER),
     "PT": (SeriesKind.PET, SeriesKind.PET_UNCORRECTED, SeriesKind.RAW_EMISSION, SeriesKind.ATTENUATION_MAP),
+    "CT": (SeriesKind.CT, SeriesKind.OTHER),
 }
 
 _WANTING = """
@@ -59,7 +60,7 @@ class Fetcher:
             "SELECT jobs.*, header FROM jobs JOIN series ON series.id = primary_series WHERE jobs.id = ?", number
         )
         primary, plugin = self._spool.load_header(job["header"]), self._installed.plugins.get(job["plugin"])
-        awaited = [role for role in (plugin.roles if plugin else ()) if role.name in json.loads(job["awaited"])]
+        awaited = [role for role in (plugin.roles[1:] if plugin else ()) if role.name in json.loads(job["awaited"])]
         roles = [role for role in awaited if role.scope is Scope.STUDY]
         notes = {pacs: self._fetch(pacs, number, primary, roles) for pacs in self._clients if roles}
         with self._ledger.transaction() as db:

@@ -28,6 +28,13 @@ _STUDIES_USING = """
     SELECT study_uid FROM job_inputs JOIN jobs ON jobs.id = job JOIN series ON series.id = primary_series
     WHERE series = ? AND (state IN ('running', 'held') OR EXISTS (SELECT 1 FROM owed WHERE owed.job = jobs.id))
 """
+# A norm that comes late redoes the scans that ran without one, or failed, and leaves all other results alone.
+_STUDIES_LACKING_NORM = """
+    SELECT study_uid FROM jobs JOIN series ON series.id = primary_series
+    WHERE state IN ('running', 'held', 'done', 'failed') AND instr(json_extract(header, '$.needs'), 'norm') AND (
+        state = 'failed' OR NOT EXISTS (
+            SELECT 1 FROM job_inputs JOIN series AS own ON own.id = series WHERE job = jobs.id AND own.scanner_wide))
+"""
 
 
 class Intake:
@@ -128,7 +135,8 @@ class Intake:
         self._explain(db, series["id"], header)
         db.note(Event("received", detail=f"series {header.series_uid} ({header.kind}, {len(header.files)} objects)"))
         if scanner_wide:
-            db.execute(f"INSERT OR IGNORE INTO replans {_PENDING_STUDIES} UNION {_STUDIES_USING}", (series["id"],))
+            studies = f"{_PENDING_STUDIES} UNION {_STUDIES_USING} UNION {_STUDIES_LACKING_NORM}"
+            db.execute(f"INSERT OR IGNORE INTO replans {studies}", (series["id"],))
         return True
 
     def _end_optional_wait(self, study_uid: str) -> bool:

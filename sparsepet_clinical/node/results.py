@@ -39,12 +39,17 @@ def let_out(db: Database, job: int, record: QaRecord, *, actor: str = NODE, alre
     unaccepted = [one for one in record.series if one.from_model and not (is_free or one.series_uid in already_out)]
     row = db.job(job)
     counted = json.loads(row["outgoing"] or "{}")
+    # The reports stay too, because they show the image.
+    is_unverified = record.orientation == "unverified" and not record.release
     outgoing = {
         one.series_uid: counted.get(one.series_uid) or len(series_files(db.folder / row["folder"], one))
         for one in record.series
-        if not one.held and one not in unaccepted
+        if not (one.held or is_unverified or one in unaccepted)
     }
     reasons, holds = list(record.reasons), []
+    if is_unverified:
+        holds.append(Hold.ORIENTATION)
+        reasons.insert(0, "Nothing is sent until `jobs release`, because the orientation is unverified.")
     if any(one.held for one in record.series):
         holds.append(Hold.QA)
     elif record.release:

@@ -27,11 +27,17 @@ class Hold(StrEnum):
     QA = "qa"
     MODEL = "model"
     CONFLICT = "conflict"
+    ORIENTATION = "orientation"
+    BEDS = "beds"
+    """A scan that lacks a bed position waits for it, unless a person lets it run as it is."""
 
 
 PENDING = (JobState.WAITING, JobState.QUEUED)
 WITH_RESULT = (JobState.DONE, JobState.HELD)
 WITHDRAWN = (JobState.SUPERSEDED, JobState.CANCELLED)
+
+IS_FURTHER_BED = "role GLOB '*.[0-9]*'"
+"""True of a row of `job_inputs` such as `emission.2`. A bed that comes late may be the new primary series."""
 
 _NEXT = {
     JobState.WAITING: {JobState.QUEUED, JobState.FAILED, *WITHDRAWN},
@@ -97,5 +103,6 @@ def _event(job: sqlite3.Row, actor: str) -> Event:
     reason, holds = job["reason"], json.loads(job["held_for"])
     if job["state"] in WITH_RESULT:
         reason = f"Verdict: {job['verdict'] or 'unknown'}." + " Its model awaits `accept`." * (Hold.MODEL in holds)
+        reason += " Its orientation is unverified." * (Hold.ORIENTATION in holds)
     detail = f"{job['plugin']}. {reason}".strip()
     return Event(f"job {job['state']}", job["id"], actor, detail, _LEVELS.get(job["state"], logging.INFO))

@@ -5,14 +5,18 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparsepet_clinical.node.folder import attempt_folder
 from sparsepet_clinical.node.ledger import Database, opened
-from sparsepet_clinical.node.states import WITHDRAWN, Hold, JobState
+from sparsepet_clinical.node.states import IS_FURTHER_BED, WITHDRAWN, Hold, JobState
 from sparsepet_clinical.pipeline.progress_file import ProgressFile
 
+_JOBS_OF_SCAN = (
+    "SELECT id FROM jobs AS same WHERE same.primary_series = jobs.primary_series"
+    f" UNION ALL SELECT job FROM job_inputs WHERE series = jobs.primary_series AND {IS_FURTHER_BED}"
+)
 _NO_LIMIT = -1
 
 
@@ -136,8 +140,8 @@ def select_jobs(
     ):
         deliveries[job].append(DeliveryStatus(to, bool(delivered), n_attempts, reason, commitment, bool(withdrawn)))
     rows = db.execute(
-        "SELECT *, (SELECT min(id) FROM jobs AS later WHERE (later.primary_series, later.plugin, later.called)"
-        " = (jobs.primary_series, jobs.plugin, jobs.called) AND later.id > jobs.id"
+        f"SELECT *, (SELECT min(id) FROM jobs AS later WHERE later.id IN ({_JOBS_OF_SCAN})"
+        " AND (later.plugin, later.called) = (jobs.plugin, jobs.called) AND later.id > jobs.id"
         " AND later.state NOT IN ('superseded', 'cancelled')"
         " AND (later.signature != jobs.signature OR later.folder NOT NULL)) AS replaced_by"
         f" FROM jobs WHERE id IN ({chosen}) ORDER BY id",
@@ -213,11 +217,14 @@ def _status(
         reason = f"{reason} {job['fetch_note']}".strip()
     elif is_disputed and not all(one.delivered or one.withdrawn for one in deliveries):
         reason = f"Nothing is sent until `jobs choose` settles the conflicting copies in its series. {reason}".strip()
+    if Hold.ORIENTATION in held_for:  # The ledger counts a destination as served when there is nothing to send it.
+        deliveries = [replace(one, delivered=False) for one in deliveries]
     is_all_out = state is JobState.DONE and {one.delivered for one in deliveries if not one.withdrawn} == {True}
     can = {
         "retry": state not in (JobState.QUEUED, JobState.RUNNING, JobState.SUPERSEDED) and not job["replaced_by"],
         "cancel": state not in WITHDRAWN and not is_all_out,
-        "release": state is JobState.HELD and job["verdict"] == "fail" and (Hold.QA in held_for or not held_for),
+        "release": bool({Hold.QA, Hold.ORIENTATION, Hold.BEDS} & {*held_for})
+        or (state is JobState.HELD and job["verdict"] == "fail" and not held_for),
         "choose": is_disputed and state is not JobState.SUPERSEDED,
     }
     return JobStatus(

@@ -21,8 +21,10 @@ from sparsepet_clinical.pipeline.pairing import (
     find_references,
     is_anonymous,
     match_by_hand,
+    with_map,
 )
-from sparsepet_clinical.plugin.contract import Plugin, Scope
+from sparsepet_clinical.plugin.contract import Plugin, Scope, Settings
+from sparsepet_clinical.plugin.settings import validate_settings
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Finder:
     kinds: Overrides | None
     out: Path
     scratch: Path
+    settings: Mapping[str, object] = field(default_factory=dict)
     _found: dict[tuple[Path, ...], Found] = field(default_factory=dict, init=False)
     _references: dict[Path, list[Reference]] = field(default_factory=dict, init=False)
 
@@ -83,8 +86,11 @@ class Finder:
             raise InputError(f"The PET's path holds {n_scans} scans, and a case has one. Name its own folder.")
         listed = [(path, self._mr(column, path)) for column, path in row.mr]
         every = list({(h.patient, h.series_uid): h for _, series in listed for h in series}.values())
+        maps = [(path, self._map(column, path)) for column, path in row.maps]
         for plugin, one in matches:
-            paired = match_by_hand(plugin, one, every) if every else one
+            paired = match_by_hand(plugin, one, every, self._settings(plugin)) if every else one
+            for path, series in maps:
+                paired = with_map(plugin, paired, series, path, self._settings(plugin))
             used = {header.series_uid for header in paired.inputs.values()}
             for path, series in listed:
                 if not any(header.series_uid in used for header in series):
@@ -92,6 +98,14 @@ class Finder:
                     raise InputError(f"{plugin.name} takes no series of {path}. {why}")
             yield _case(replace(case, plugin=plugin), paired, references, row.regions)
         yield from (replace(case, source=found.origin(each.path), error=each.reason) for each in found.unreadable)
+
+    def _settings(self, plugin: Plugin) -> Settings | None:
+        """None for settings that are wrong, which is reported only if the plugin has a job."""
+        own = {key: value for key, value in self.settings.items() if key in plugin.run.settings.model_fields}
+        try:
+            return validate_settings(plugin.run.settings, own, plugin.name)
+        except InputError:
+            return None
 
     def _gather(self, *paths: Path) -> Found:
         """A folder or zip is read once, however many cells name it."""
@@ -110,6 +124,11 @@ class Finder:
             raise InputError(found.unreadable[0].reason)
         return [h for h in found.series if h.modality == "MR" and (column == "mr" or h.kind is SeriesKind(column))]
 
+    def _map(self, column: str, path: Path) -> list[SeriesHeader]:
+        from sparsepet_clinical.pipeline.maps import map_series  # It loads scipy, which matching does not need.
+
+        return map_series(path, self.scratch, hardware=column == "hardware map")
+
     def _matches(
         self, paths: Sequence[Path], references: Sequence[Reference]
     ) -> tuple[Found, list[tuple[Plugin, Match]]]:
@@ -120,7 +139,11 @@ class Finder:
             raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
         taken = {one.series_uid for one in references if isinstance(one, SeriesHeader)}
         found = replace(found, series=tuple(header for header in series if header.series_uid not in taken))
-        matches = [(plugin, one) for plugin in self.plugins for one in match(plugin, found.series)]
+        matches = [
+            (plugin, one)
+            for plugin in self.plugins
+            for one in match(plugin, found.series, self._settings(plugin), found.origin)
+        ]
         if not matches and len(found.series) < len(series):
             raise InputError("The only PET to process is also the reference. Give each its own folder.")
         if not matches:

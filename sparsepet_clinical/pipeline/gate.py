@@ -80,6 +80,8 @@ def _breach(result: Result) -> str | None:
             return f"the fallback {image.name} was made by a model"
         if image.learned and result.model is None:
             return f"{image.name} is learned, but the result names no model"
+        if image.times and len(image.times) != len(image.volume.values):
+            return f"{image.name} has {len(image.volume.values)} slices, but times for {len(image.times)}"
         if not np.isfinite(image.volume.values).all():
             return f"{image.name} has voxels that are not finite"
     if (found := result.significance) and not (found.threshold > 0 and found.scores.values.ndim == 3):

@@ -18,10 +18,13 @@ _COLUMNS = {
     **dict.fromkeys(("case", "label", "case label", "case id", "subject", "subject id", "id"), "case"),
     **dict.fromkeys(("mr", "mri"), "mr"),
     **dict.fromkeys(("reference", "ref"), "reference"),
+    **dict.fromkeys(("mu map", "mumap", "umap", "μ map", "attenuation map"), "mu map"),
+    **dict.fromkeys(("hardware map", "hardware mu map"), "hardware map"),
     **{name: name for name in ("pet", "t1", "fa", "md", "dwi")},
 }
 _REGION = re.compile(r"(?:region|mask|roi|voi)s?(?:[\s:_.-]\s*:?\s*(.*)|(\d*))", re.IGNORECASE | re.DOTALL)
-_HEADINGS = "case, pet, mr, t1, fa, md, dwi, reference and region:NAME"
+_MR = ("mr", "t1", "fa", "md", "dwi")
+_HEADINGS = "case, pet, mr, t1, fa, md, dwi, mu-map, hardware-map, reference and region:NAME"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,8 @@ class Row:
     """Each with its column: `mr`, or a kind of series."""
     reference: Path | None
     regions: dict[str, Path]
+    maps: tuple[tuple[str, Path], ...] = ()
+    """Each with its column: `mu map` or `hardware map`."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,8 @@ def _row(path: Path, line: int, cells: Sequence[tuple[_Column, str]]) -> Row:
         line=line,
         labels=labels,
         pet=by_role.get("pet"),
-        mr=tuple((column.role, found) for column, found in paths if column.role not in ("pet", "reference", "region")),
+        mr=tuple((column.role, found) for column, found in paths if column.role in _MR),
+        maps=tuple((column.role, found) for column, found in paths if column.role.endswith(" map")),
         reference=by_role.get("reference"),
         regions={column.name: found for column, found in paths if column.role == "region"},
     )

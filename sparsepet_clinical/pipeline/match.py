@@ -1,12 +1,16 @@
 """Filling a plugin's roles from series headers."""
 
+import os
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from pathlib import Path
 
-from sparsepet_clinical.dicom.header import Patient, SeriesHeader
-from sparsepet_clinical.plugin.contract import Plugin, Role, Scope
+from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
+from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
+from sparsepet_clinical.pipeline.choice import choose, is_bare
+from sparsepet_clinical.pipeline.slots import filling, in_slots
+from sparsepet_clinical.plugin.contract import Plugin, Role, Scope, Settings
 
 
 @dataclass(frozen=True)
@@ -15,12 +19,22 @@ class Match:
 
     primary: SeriesHeader
     inputs: dict[str, SeriesHeader]
+    """By slot: a role's name, or that with the number of a further bed."""
     unfilled: tuple[str, ...]
     """The optional roles that stay empty."""
     warnings: tuple[str, ...]
     blocked: str | None
     missing: tuple[str, ...] = ()
     """The required roles that stay empty."""
+    awaited: tuple[str, ...] = ()
+    """The roles for which something may well be on its way, although a job could start."""
+    missing_beds: str | None = None
+    """Names the bed positions that the scan is known to lack. It is among the warnings too."""
+
+    @property
+    def beds(self) -> list[SeriesHeader]:
+        """The primary series, and the scan's further bed positions."""
+        return filling(next(iter(self.inputs)), self.inputs)
 
 
 def objection(role: Role, header: SeriesHeader) -> str | None:
@@ -35,87 +49,107 @@ def unsuitable(role: Role, header: SeriesHeader) -> str | None:
     return role.objection(replace(header, problem=None))
 
 
-def match(plugin: Plugin, series: Sequence[SeriesHeader]) -> list[Match]:
-    """One match for each series that suits the primary role. The order of `series` changes no choice."""
+def match(
+    plugin: Plugin,
+    series: Sequence[SeriesHeader],
+    settings: Settings | None = None,
+    origin: Callable[[Path], str] = str,
+) -> list[Match]:
+    """One match for each scan that suits the primary role. The order of `series` changes no choice.
+
+    `settings` are `run`'s, or None for its defaults. `origin` says where a file lay before its zip was unpacked.
+    """
     first, *others = plugin.roles
     # A PACS that forwards a plugin's fallback to the node would otherwise start an endless loop.
     series = [header for header in series if header.made_by != plugin.name]
-    candidates: dict[tuple[str, Hashable], list[SeriesHeader]] = defaultdict(list)
-    for role in others:
-        for header in series:
-            if (place := _place(header, role.scope)) is not None and not unsuitable(role, header):
-                candidates[role.name, place].append(header)
+    primaries = [header for header in series if not unsuitable(first, header)]
+    candidates = _Candidates(others, series, primaries, origin)
+    scans = _scans(primaries) if first.all_beds else [[header] for header in primaries]
+    return [_fill(plugin, beds, candidates, settings or plugin.run.settings.model_construct()) for beds in scans]
 
-    matches = []
-    for primary in (header for header in series if not unsuitable(first, header)):
-        inputs, unfilled, missing, warnings, blocked = {first.name: primary}, [], [], [], primary.problem
-        for role in others:
-            nearby = candidates.get((role.name, _place(primary, role.scope)), [])
-            chosen, remark = _choose(role, [h for h in nearby if h not in inputs.values()], inputs, plugin)
-            if chosen is None and role.required:
-                blocked = blocked or remark or f"No series fills the role {role.name}."
-                missing.append(role.name)
-                continue
-            if remark:
-                warnings.append(remark)
-            if chosen is None:
-                unfilled.append(role.name)
-            else:
-                inputs[role.name] = chosen
-        matches.append(Match(primary, inputs, tuple(unfilled), tuple(warnings), blocked, tuple(missing)))
-    return matches
+
+def _scans(primaries: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
+    """Those whose files have been found to belong together stay so. The others' headers decide."""
+    keyed, nearby = defaultdict[Hashable, list[SeriesHeader]](list), defaultdict[Hashable, list[SeriesHeader]](list)
+    for n, header in enumerate(primaries):
+        keyed[(header.scan_key, header.patient, header.study_uid) if header.scan_key else n].append(header)
+    for n, [header, *more] in enumerate(keyed.values()):
+        if not more:
+            nearby[header.patient, _place(header, Scope.STUDY) or n].append(header)
+    scans = [sorted(beds, key=in_order) for beds in keyed.values() if len(beds) > 1]
+    scans += [scan for headers in nearby.values() for scan in chained_beds(headers)]
+    found = {id(header): n for n, header in enumerate(primaries)}
+    return sorted(scans, key=lambda beds: found[id(beds[0])])
+
+
+def _fill(plugin: Plugin, beds: Sequence[SeriesHeader], candidates: "_Candidates", settings: Settings) -> Match:
+    first, *others = plugin.roles
+    primary, inputs, patients = beds[0], in_slots(first.name, beds), [beds[0].patient]
+    lacking = missing_beds(beds) if first.all_beds else None
+    blocked = next((bed.problem for bed in beds if bed.problem), None)
+    unfilled, missing, warnings = list[str](), list[str](), [lacking] if lacking else []
+    # A scanner's own export of an unknown number of beds may go on.
+    awaited = (
+        [first.name] if first.all_beds and primary.needs and primary.bed_mm is not None and not primary.n_beds else []
+    )
+    for role in (role for role in others if any(role.needed(bed, settings) for bed in beds)):
+        nearby = [header for header in candidates.near(role, beds) if header not in inputs.values()]
+        choice = choose(role, nearby, beds, patients, settings)
+        if choice.refusal or (role.required and not choice.series):
+            blocked = blocked or choice.refusal or " ".join(choice.remarks) or f"No series fills the role {role.name}."
+            missing.append(role.name)
+            continue
+        inputs |= in_slots(role.name, choice.series)
+        patients += [header.patient for header in choice.series if role.scope is Scope.STUDY]
+        warnings += choice.remarks
+        unfilled += [role.name] * (not choice.series)
+        awaited += [role.name] * (role.awaited and (choice.may_improve or not choice.series))
+    return Match(primary, inputs, tuple(unfilled), tuple(warnings), blocked, tuple(missing), tuple(awaited), lacking)
+
+
+class _Candidates:
+    """The series that suit each role, by where they may serve."""
+
+    def __init__(
+        self,
+        roles: Sequence[Role],
+        series: Sequence[SeriesHeader],
+        primaries: Sequence[SeriesHeader],
+        origin: Callable[[Path], str],
+    ) -> None:
+        self._origin = origin
+        self._by_place: dict[tuple[str, Hashable], list[SeriesHeader]] = defaultdict(list)
+        self._by_folder: dict[tuple[str, Path], list[SeriesHeader]] = defaultdict(list)
+        folders = {self._folder(header) for header in primaries if is_bare(header)}
+        for role, header in ((role, h) for role in roles for h in series if not unsuitable(role, h)):
+            places = {_place(header, role.scope)}
+            if header.kind is SeriesKind.NORM and not header.scanner:
+                places.add(_place(header, Scope.STUDY))
+            for place in places - {None}:
+                self._by_place[role.name, place].append(header)
+            if folders and header.series_uid and header.kind in (SeriesKind.NORM, *MAP_KINDS):
+                # It belongs to the nearest raw files above it, and not to those of a folder further up.
+                folder = self._folder(header)
+                if owner := next((one for one in (folder, *folder.parents) if one in folders), None):
+                    self._by_folder[role.name, owner].append(header)
+
+    def near(self, role: Role, beds: Sequence[SeriesHeader]) -> list[SeriesHeader]:
+        places = {_place(bed, scope) for bed in beds for scope in (role.scope, Scope.STUDY)}
+        nearby = [header for place in places for header in self._by_place.get((role.name, place), ())]
+        folders = {self._folder(bed) for bed in beds if is_bare(bed)}
+        nearby += [header for folder in folders for header in self._by_folder.get((role.name, folder), ())]
+        return sorted(nearby, key=in_order)
+
+    def _folder(self, header: SeriesHeader) -> Path:
+        return Path(os.path.abspath(self._origin(header.files[0]))).parent  # noqa: PTH100 (links stay as they lie)
 
 
 def _place(header: SeriesHeader, scope: Scope) -> Hashable | None:
     """Series may meet in a job only if this is equal, and never if it is None."""
-    if not header.series_uid and not header.patient.id.strip():
+    if is_bare(header):
         return header.files[0].parent
     if scope is Scope.SCANNER:
         return header.scanner or None
     if not header.patient.id.strip() or not header.study_uid:
         return None
     return header.patient.id, header.patient.issuer, header.study_uid
-
-
-def _choose(
-    role: Role, nearby: list[SeriesHeader], inputs: dict[str, SeriesHeader], plugin: Plugin
-) -> tuple[SeriesHeader | None, str | None]:
-    """The series for `role`, and a remark if one that might have served was left out."""
-    primary, remark = inputs[plugin.roles[0].name], None
-    if role.scope is Scope.STUDY:
-        joined = [inputs[r.name].patient for r in plugin.roles if r.name in inputs and r.scope is Scope.STUDY]
-        eligible = [h for h in nearby if not any(conflict(h.patient, patient) for patient in joined)]
-        if len(eligible) < len(nearby):
-            remark = f"A series for the role {role.name} was left out: its patient's name or birth date differs."
-    else:
-        eligible = [h for h in nearby if _precedes(h, primary)]
-    if damaged := sorted(header.problem for header in eligible if header.problem):
-        remark = f"A series for the role {role.name} was left out: {damaged[0]}"
-    sound = [header for header in eligible if not header.problem]
-    if not sound:
-        return None, remark
-    ranks = [_rank(header, primary, role.scope) for header in sound]
-    best = min(ranks)
-    if (n_best := ranks.count(best)) > 1:
-        return None, f"{n_best} series suit the role {role.name} equally, so none was chosen. Give only one."
-    return sound[ranks.index(best)], remark
-
-
-def conflict(one: Patient, other: Patient) -> bool:
-    """Whether the names or the birth dates that both state differ."""
-    names = [patient.name.casefold().rstrip("^= ") for patient in (one, other)]
-    return any(a and b and a != b for a, b in (names, (one.birth_date, other.birth_date)))
-
-
-def _precedes(header: SeriesHeader, primary: SeriesHeader) -> bool:
-    if header.acquired and primary.acquired:
-        return header.acquired <= primary.acquired
-    return not header.series_uid  # Undated raw files belong to the scan that they lie beside.
-
-
-def _rank(header: SeriesHeader, primary: SeriesHeader, scope: Scope) -> tuple[bool, timedelta]:
-    """Lower is better: the primary's frame of reference first, then the nearest in time."""
-    frame = primary.frame_of_reference_uid
-    elsewhere = scope is Scope.STUDY and not (frame and header.frame_of_reference_uid == frame)
-    gap = abs(header.acquired - primary.acquired) if header.acquired and primary.acquired else timedelta.max
-    return elsewhere, gap

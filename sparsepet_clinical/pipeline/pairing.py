@@ -5,14 +5,17 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+from sparsepet_clinical.dicom.beds import in_order
 from sparsepet_clinical.dicom.header import Patient, SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.identity import UNIDENTIFIED
 from sparsepet_clinical.dicom.scan import Found
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import is_nifti
+from sparsepet_clinical.pipeline.choice import conflict
 from sparsepet_clinical.pipeline.layout import is_held_back
-from sparsepet_clinical.pipeline.match import Match, conflict, match
-from sparsepet_clinical.plugin.contract import Plugin, Scope
+from sparsepet_clinical.pipeline.match import Match, match, unsuitable
+from sparsepet_clinical.pipeline.slots import filling, in_slots
+from sparsepet_clinical.plugin.contract import Plugin, Scope, Settings
 
 Reference = SeriesHeader | Path
 """A PET series or a NIfTI file."""
@@ -63,12 +66,14 @@ def choose_reference(
     return own[0]
 
 
-def match_by_hand(plugin: Plugin, found: Match, listed: Sequence[SeriesHeader]) -> Match:
+def match_by_hand(
+    plugin: Plugin, found: Match, listed: Sequence[SeriesHeader], settings: Settings | None = None
+) -> Match:
     """`found` with its roles filled from `listed` too, whatever their study. A listed kind displaces a found one."""
     kinds = {header.kind for header in listed}
     if SeriesKind.DWI in kinds:  # A plugin would rather take the study's own maps than fit new ones.
         kinds |= {SeriesKind.FA, SeriesKind.MD}
-    scopes = {role.name: role.scope for role in plugin.roles}
+    scopes = {slot: r.scope for r in plugin.roles for slot in in_slots(r.name, filling(r.name, found.inputs))}
     kept = {role: h for role, h in found.inputs.items() if h is found.primary or h.kind not in kinds}
     joined = [*(header for role, header in kept.items() if scopes[role] is Scope.STUDY), *listed]
     if any(_differ(one, other) for one, other in combinations(joined, 2)):
@@ -76,12 +81,37 @@ def match_by_hand(plugin: Plugin, found: Match, listed: Sequence[SeriesHeader]) 
     # Matching joins the series of one study, so it is shown them as that.
     real = {replace(h, patient=Patient("case"), study_uid="case"): h for h in joined}
     of_scanner = [header for role, header in kept.items() if scopes[role] is Scope.SCANNER]
-    one = next(one for one in match(plugin, [*real, *of_scanner]) if real.get(one.primary) is found.primary)
+    one = next(one for one in match(plugin, [*real, *of_scanner], settings) if real.get(one.primary) is found.primary)
     inputs = {role: real.get(header, header) for role, header in one.inputs.items()}
     warnings = [*one.warnings, *(w for w in found.warnings if any(f"role {role} " in w for role in one.unfilled))]
     if any(is_anonymous(header) for header in inputs.values() if header in joined):
         warnings.append("A series has no patient ID, so only the manifest says that PET and MR are one person's.")
     return replace(one, primary=found.primary, inputs=inputs, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def with_map(
+    plugin: Plugin, found: Match, series: Sequence[SeriesHeader], path: Path, settings: Settings | None
+) -> Match:
+    """`found` with the map at `path` in place of its study's, whatever its date and frame of reference."""
+    role = next((role for role in plugin.roles[1:] if not unsuitable(role, series[0])), None)
+    if role is None or (len(series) > 1 and not role.all_beds):
+        raise InputError(f"{plugin.name} does not take the attenuation map {path}.")
+    if not any(role.needed(bed, settings or plugin.run.settings.model_construct()) for bed in found.beds):
+        raise InputError(f"{path} would not be used: the scan's own files, or a setting, already give its attenuation.")
+    if any(_differ(found.primary, header) for header in series):
+        raise InputError("The PET and its map are not of one patient: an ID, issuer, name or birth date differs.")
+    displaced = in_slots(role.name, filling(role.name, found.inputs))
+    inputs = {slot: header for slot, header in found.inputs.items() if slot not in displaced}
+    warnings = [w for w in found.warnings if f"role {role.name} " not in w and f"the {role.name} series" not in w]
+    missing = tuple(name for name in found.missing if name != role.name)
+    return replace(
+        found,
+        inputs=inputs | in_slots(role.name, sorted(series, key=in_order)),
+        warnings=tuple(warnings),
+        unfilled=tuple(name for name in found.unfilled if name != role.name),
+        missing=missing,
+        blocked=found.blocked if missing or role.name not in found.missing else found.primary.problem,
+    )
 
 
 def _differ(one: SeriesHeader, other: SeriesHeader) -> bool:

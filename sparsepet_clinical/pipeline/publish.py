@@ -5,27 +5,31 @@ from pathlib import Path
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.dicom.header import SeriesHeader
+from sparsepet_clinical.dicom.pet_source import RawSource, Timing
 from sparsepet_clinical.dicom.provenance import NOTICE, Label, ModelRecord, Provenance
 from sparsepet_clinical.dicom.scan import describe_series
 from sparsepet_clinical.dicom.write_pet import write_pet
 from sparsepet_clinical.pipeline.gate import gate
 from sparsepet_clinical.pipeline.job import Job
 from sparsepet_clinical.pipeline.layout import folder_name
-from sparsepet_clinical.pipeline.load import source_of
+from sparsepet_clinical.pipeline.load import Loaded
 from sparsepet_clinical.pipeline.reports import images_to_show, report_entries, write_reports
 from sparsepet_clinical.pipeline.yardsticks import Measurer, Measures
 from sparsepet_clinical.plugin.contract import Plugin, Progress
-from sparsepet_clinical.plugin.result import Image, Input, Purpose, Result
+from sparsepet_clinical.plugin.result import Image, Orientation, Purpose, Result
 from sparsepet_clinical.qa.record import ImageEntry, InputEntry, ModelEntry, QaRecord
 from sparsepet_clinical.qa.verdict import Verdict
-from sparsepet_clinical.qa.wording import BLIND_SPOTS
+from sparsepet_clinical.qa.wording import BLIND_SPOTS, UNVERIFIED
 
 
 def publish(
-    job: Job, plugin: Plugin, result: Result, primary: Input, measurer: Measurer, folder: Path, progress: Progress
+    job: Job, plugin: Plugin, result: Result, loaded: Loaded, measurer: Measurer, folder: Path, progress: Progress
 ) -> QaRecord:
-    """Fill the empty `folder`. `primary` lends the series their identity."""
-    judgement = gate(result, job.warnings, job.limits, plugin.metric_names)
+    """Fill the empty `folder`. The primary input lends the series their identity."""
+    primary, orientation = loaded.primary, loaded.orientation(result.orientation)
+    warnings = [*[UNVERIFIED] * (orientation is Orientation.UNVERIFIED), *job.warnings, *loaded.warnings]
+    judgement = gate(result, list(dict.fromkeys(warnings)), job.limits, plugin.metric_names)
+    source = loaded.source(orientation)
     model = result.model and ModelEntry(
         name=result.model.manifest.name,
         sha256=result.model.sha256,
@@ -46,7 +50,7 @@ def publish(
     images = []
     for done, image in enumerate(sorted(result.images, key=lambda image: list(Purpose).index(image.purpose))):
         progress("Writing DICOM", done, len(result.images))
-        images.append(_write_image(image, judgement.verdict, primary, provenance, folder))
+        images.append(_write_image(image, judgement.verdict, source, orientation, provenance, folder))
 
     shown, measures = images_to_show(result, primary), Measures()
     if measurer.has_work:
@@ -62,6 +66,7 @@ def publish(
         software_version=__version__,
         notice=NOTICE,
         blind_spots=BLIND_SPOTS,
+        orientation=orientation and orientation.value,
         identified=bool(primary.header.patient.id),
         inputs={role: _input_entry(header, job.input_sha256[role]) for role, header in job.inputs.items()},
         settings=job.settings,
@@ -81,11 +86,22 @@ def publish(
     return record
 
 
-def _write_image(image: Image, verdict: Verdict, primary: Input, provenance: Provenance, folder: Path) -> ImageEntry:
+def _write_image(
+    image: Image,
+    verdict: Verdict,
+    source: SeriesHeader | RawSource,
+    orientation: Orientation | None,
+    provenance: Provenance,
+    folder: Path,
+) -> ImageEntry:
     is_fallback = image.purpose is Purpose.FALLBACK
     held = verdict is Verdict.FAIL and not is_fallback
     name = folder_name(image.name, is_result=image.purpose is Purpose.RESULT, held=held)
-    label = Label(image.name, image.description, image.method, image.learned, image.corrections)
+    unverified = orientation is Orientation.UNVERIFIED
+    label = Label(image.name, image.description, image.method, image.learned, image.corrections, unverified)
+    if isinstance(source, RawSource):
+        timings = tuple(Timing(time.start, time.duration_s, time.decay_factor) for time in image.times)
+        source = replace(source, decay_reference=image.decay_reference, timings=timings)
     own = replace(provenance, model=None) if is_fallback else provenance
     return ImageEntry(
         name=image.name,
@@ -94,7 +110,7 @@ def _write_image(image: Image, verdict: Verdict, primary: Input, provenance: Pro
         method=image.method,
         learned=image.learned,
         units=image.volume.units,
-        series_uid=write_pet(folder / name, image.volume, source_of(primary), label, own).series_uid,
+        series_uid=write_pet(folder / name, image.volume, source, label, own).series_uid,
         folder=name,
         held=held,
     )

@@ -12,10 +12,11 @@ from sparsepet_clinical.qa.report import REPORT_NAME, with_new_status
 from sparsepet_clinical.staging import PARTIAL_PREFIX, scratch_folder, sync
 
 
-def release(folder: str | Path, reason: str, operator: str) -> QaRecord:
+def release(folder: str | Path, reason: str, operator: str, *, by_node: bool = False) -> QaRecord:
     """Record the decision, and then move the held series to where those of a passed job lie.
 
     No DICOM file changes. A release that was cut short is finished, and keeps its first reason.
+    Only a result that is held `by_node` may be one that merely has an unverified orientation.
     """
     folder = Path(folder)
     if not reason.strip():
@@ -24,7 +25,7 @@ def release(folder: str | Path, reason: str, operator: str) -> QaRecord:
         raise InputError(f"{folder} is not a job's folder: it has no {RECORD_NAME}.")
     with FileLock(folder.resolve().parent / f"{PARTIAL_PREFIX}release.lock"):
         record = read_record(folder)
-        if record.verdict != "fail":
+        if record.verdict != "fail" and not (by_node and record.orientation == "unverified"):
             raise InputError(f"Nothing is held in {folder}: its verdict is {record.verdict}.")
         if record.release is None:
             entry = ReleaseEntry(

@@ -7,7 +7,7 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gate import check_contract
 from sparsepet_clinical.pipeline.job import Job, code_sha256
 from sparsepet_clinical.pipeline.layout import read_finished
-from sparsepet_clinical.pipeline.load import load_input
+from sparsepet_clinical.pipeline.load import Loaded
 from sparsepet_clinical.pipeline.publish import publish
 from sparsepet_clinical.pipeline.yardsticks import Measurer
 from sparsepet_clinical.plugin.contract import Progress
@@ -37,13 +37,13 @@ def run_job(job: Job, out: Path, progress: Progress) -> Finished:
         raise InputError(f"The software or a file that {plugin.name} needs changed after the job was made.")
 
     with scratch_folder(out) as scratch:
-        inputs = {role: load_input(header, scratch, progress) for role, header in job.inputs.items()}
+        loaded = Loaded(plugin, settings, job.inputs, scratch, progress)
         measurer = Measurer(job)
-        result = plugin.run(inputs, settings, progress)
+        result = plugin.run(loaded.inputs, settings, progress)
         check_contract(plugin.name, result)
         try:
             with staged_folder(folder) as staged:
-                record = publish(job, plugin, result, inputs[plugin.roles[0].name], measurer, staged, progress)
+                record = publish(job, plugin, result, loaded, measurer, staged, progress)
         except (OSError, InputError):
             if not folder.exists():
                 raise

@@ -131,7 +131,7 @@ class RegionEntry(_Entry):
 
 
 class ReleaseEntry(_Entry):
-    """An operator's decision to deliver a result that failed."""
+    """An operator's decision to deliver a result that failed, or whose orientation is unverified."""
 
     operator: str
     time: datetime
@@ -168,8 +168,10 @@ class QaRecord(_Entry):
     blind_spots: str = ""
     """What QA cannot see."""
     identified: bool
+    orientation: Literal["calibrated", "unverified"] | None = None
+    """Null where the images lie as their input does. The node holds those that are unverified."""
     inputs: dict[str, InputEntry]
-    """By role, the primary one first."""
+    """By role, the primary one first. Further beds stand as `emission.2` and so on."""
     settings: dict[str, Any]
     model: ModelEntry | None
     details: dict[str, bool | int | float | str | None]

@@ -8,15 +8,22 @@ BLIND_SPOTS = (
     "QA compares the result with the measured data, so it cannot see what is wrong with both: a wrong norm, "
     "attenuation map (mu-map) or calibration. A change too small to stand out from the noise also goes unseen."
 )
+UNVERIFIED = (
+    "The orientation is unverified: the image may be mirrored, turned or shifted, so it has a frame of reference of "
+    "its own. Commission the scanner with `calibrate`, and give that record as the setting calibration."
+)
 
 
 def status(record: QaRecord) -> str:
     """What the verdict means for the reader."""
     if released := record.release:
         return f"Released by {released.operator} at {released.time:%Y-%m-%d %H:%M} UTC. Reason: {released.reason}"
+    is_unverified = record.orientation == "unverified"
     if record.verdict is Verdict.FAIL:
         fallbacks = (f' "{i.description}" is not held.' for i in record.images if i.purpose == "fallback")
-        return "The result is held, unless an operator releases it." + "".join(fallbacks)
+        return "The result is held, unless an operator releases it." + "".join(() if is_unverified else fallbacks)
+    if is_unverified:
+        return "Left and right may be swapped. Read the warnings before you use the result."
     if record.verdict is Verdict.WARN:
         return "Read the warnings before you use the result."
     if any(map(is_judged, record.metrics)):
