@@ -20,3 +20,12 @@ def compiled(function: Callable[Parameters, Returned]) -> Callable[Parameters, R
         return numba.njit(cache=True, **options)(function)  # type: ignore[call-overload]
     except RuntimeError:  # None of the three can be written. `doctor` warns of it.
         return numba.njit(**options)(function)  # type: ignore[call-overload]
+
+
+def keeps_machine_code() -> bool:
+    """Whether a kernel of this package has anywhere to be kept."""
+    try:
+        numba.njit(cache=True)(keeps_machine_code)  # It looks for a folder now, and would compile only on a call.
+    except RuntimeError:
+        return False
+    return True

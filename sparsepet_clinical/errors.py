@@ -6,3 +6,8 @@ class InputError(Exception):
 
     The message is one line: what was found, what was expected and what to do. It holds no patient name or ID.
     """
+
+
+def one_line(error: BaseException) -> str:
+    """Another author's exception, with its class."""
+    return " ".join(f"{type(error).__name__}: {error}".split())

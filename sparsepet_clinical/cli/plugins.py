@@ -2,9 +2,9 @@
 
 
 def plugins() -> None:
-    """List the installed plugins, with their inputs, metrics and settings."""
+    """List the installed plugins, with their inputs, metrics and settings, and whatever fails to import."""
     from sparsepet_clinical.cli.outcomes import print_table
-    from sparsepet_clinical.plugin.discovery import discover
+    from sparsepet_clinical.plugin.discovery import discover, unloadable_hooks
     from sparsepet_clinical.plugin.settings import describe_settings
 
     installed = discover()
@@ -25,3 +25,6 @@ def plugins() -> None:
         print()
     for name, reason in installed.broken.items():
         print(f"{name} cannot be loaded: {reason}")
+    for name, plugin in installed.plugins.items():  # Last, because importing the hooks takes seconds.
+        for hook_name, fault in unloadable_hooks(plugin).items():
+            print(f"The hook {hook_name} of {name} is broken: {fault}")

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.errors import InputError, one_line
 
 CONTRACT_VERSION = 1
 PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
@@ -70,8 +71,20 @@ class Hook:
     target: str
     settings: type[Settings] = Settings
 
+    def load(self) -> Callable[..., Any]:
+        """Import the function. Whatever that raises becomes an `InputError`."""
+        try:
+            return resolve_name(self.target)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise InputError(f"{self.target} cannot be imported: {one_line(error)}") from error
+
     def __call__(self, *arguments: Any) -> Any:
-        return resolve_name(self.target)(*arguments)
+        try:
+            return self.load()(*arguments)
+        except SystemExit as error:  # It would end a whole batch, and perhaps with the status of a success.
+            raise InputError(f"{self.target} tried to end the program: {one_line(error)}") from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,3 +117,9 @@ class Plugin:
     export_onnx: Hook | None = None
     evaluate: Hook | None = None
     example: Hook | None = None
+
+    @property
+    def hooks(self) -> dict[str, Hook]:
+        """Those that it offers, by name."""
+        names = ("run", "simulate", "train", "export_onnx", "evaluate", "example")
+        return {name: hook for name in names if (hook := getattr(self, name)) is not None}

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 
-from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.plugin.contract import CONTRACT_VERSION, PLAIN_NAME, Plugin
+from pydantic import BaseModel
+
+from sparsepet_clinical.errors import InputError, one_line
+from sparsepet_clinical.plugin.contract import CONTRACT_VERSION, PLAIN_NAME, Hook, Plugin, Role
+from sparsepet_clinical.plugin.settings import describe_settings
 
 GROUP = "sparsepet_clinical.plugins"
 
@@ -31,8 +34,10 @@ def discover() -> Installed:
     for name in sorted(points.names):
         try:
             installed.plugins[name] = _load(name, list(points.select(name=name)))
-        except Exception as error:  # a third party's import may raise anything
-            installed.broken[name] = " ".join(f"{type(error).__name__}: {error}".split())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # A third party's import may raise anything, or call sys.exit.
+            installed.broken[name] = str(error) if isinstance(error, _DeclarationError) else one_line(error)
     return installed
 
 
@@ -41,16 +46,45 @@ def find_plugin(name: str) -> Plugin:
     return discover().named(name)
 
 
+def unloadable_hooks(plugin: Plugin) -> dict[str, str]:
+    """By hook, why it cannot be imported. A declaration is light, so only this shows a missing library."""
+    faults = {}
+    for name, hook in plugin.hooks.items():
+        try:
+            hook.load()
+        except InputError as error:
+            faults[name] = str(error)
+    return faults
+
+
+class _DeclarationError(Exception):
+    """It imports, but cannot be used."""
+
+
 def _load(name: str, points: list[EntryPoint]) -> Plugin:
     if len({point.value for point in points}) > 1:
-        raise ValueError("two packages register this name; remove one")
+        owners = " and ".join(sorted(point.dist.name if point.dist else point.value for point in points))
+        raise _DeclarationError(f"two packages register this name, {owners}; remove one")
     plugin = points[0].load()
     if not isinstance(plugin, Plugin):
-        raise TypeError(f"{points[0].value} is not a Plugin")
-    if plugin.contract_version != CONTRACT_VERSION:
-        raise ValueError(f"written for contract {plugin.contract_version}; this release has {CONTRACT_VERSION}")
-    if plugin.name != name or not PLAIN_NAME.fullmatch(name):
-        raise ValueError("its name must equal its entry point's, in lower-case letters, digits and hyphens")
-    if not plugin.roles or len({role.name for role in plugin.roles}) < len(plugin.roles):
-        raise ValueError("it needs at least one role, and a different name for each")
+        raise _DeclarationError(f"{points[0].value} is not a Plugin")
+    if fault := _fault(name, plugin):
+        raise _DeclarationError(fault)
     return plugin
+
+
+def _fault(name: str, plugin: Plugin) -> str | None:
+    """What the commands and the node would stumble over, in the midst of other plugins' work."""
+    if plugin.contract_version != CONTRACT_VERSION:
+        return f"it is written for contract {plugin.contract_version!r}, and this release has {CONTRACT_VERSION}"
+    if plugin.name != name or not PLAIN_NAME.fullmatch(name):
+        return "its name must equal its entry point's, in lower-case letters, digits and hyphens"
+    if not isinstance(plugin.roles, tuple | list) or not all(isinstance(role, Role) for role in plugin.roles):
+        return "its roles must be a tuple of Role, such as (Role(...),)"
+    if not plugin.roles or len({role.name for role in plugin.roles}) < len(plugin.roles):
+        return "it needs at least one role, and a different name for each"
+    for key, hook in {"run": plugin.run, **plugin.hooks}.items():
+        if not (isinstance(hook, Hook) and isinstance(hook.settings, type) and issubclass(hook.settings, BaseModel)):
+            return f'its {key} must be a Hook("module:function", a subclass of Settings)'
+        list(describe_settings(hook.settings))  # Help and node.toml's comments are made of them.
+    return None

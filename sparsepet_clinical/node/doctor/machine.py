@@ -8,14 +8,13 @@ import subprocess
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.metadata import distributions
-from pkgutil import resolve_name
 
 import psutil
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.node.doctor.finding import Finding, guarded
 from sparsepet_clinical.plugin.contract import Plugin
-from sparsepet_clinical.plugin.discovery import Installed
+from sparsepet_clinical.plugin.discovery import Installed, unloadable_hooks
 
 _OLDEST_SQLITE = (3, 35)
 """The ledger uses RETURNING."""
@@ -29,6 +28,7 @@ def check_machine(installed: Installed) -> Iterator[Finding]:
     yield from guarded("torch", _torch())
     yield from guarded("ONNX Runtime", _onnx_runtime())
     yield from guarded("readers", _readers())
+    yield from guarded("kernels", _kernels())
     for name, reason in installed.broken.items():
         yield Finding("fail", f"plugin {name}", f"It cannot be loaded: {reason}")
     for name, plugin in installed.plugins.items():
@@ -64,13 +64,18 @@ def _readers() -> Iterator[Finding]:
     yield Finding("ok", "readers", "The JPEG, JPEG-LS and JPEG 2000 decoders, SimpleITK and dcm2niix load.")
 
 
+def _kernels() -> Iterator[Finding]:
+    from sparsepet_clinical.compiled import keeps_machine_code
+
+    if not keeps_machine_code():
+        advice = "Set NUMBA_CACHE_DIR to a folder that only this user can write."
+        yield Finding(
+            "warn", "kernels", f"Each start compiles them anew, for want of a folder to keep them in. {advice}"
+        )
+
+
 def _plugin(plugin: Plugin) -> Iterator[Finding]:
-    """A declaration is light, so only importing the hook shows a missing library."""
-    subject = f"plugin {plugin.name}"
-    try:
-        resolve_name(plugin.run.target)
-    except (Exception, SystemExit) as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        yield Finding("fail", subject, f"{plugin.run.target} cannot be imported: {cause}")
-    else:
+    subject, faults = f"plugin {plugin.name}", unloadable_hooks(plugin)
+    yield from (Finding("fail", subject, fault) for fault in faults.values())
+    if not faults:
         yield Finding("ok", subject, f"Version {plugin.version} imports.")
