@@ -43,6 +43,11 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield folder
 
 
+def scratch_remains(scratch: Path) -> Path | None:
+    """If a `scratch_folder` has ended, what a straggler has made anew in its place, which nothing would remove."""
+    return None if scratch.with_name("lock").exists() else scratch.parent
+
+
 @contextmanager
 def staged_folder(final: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `final` if the block succeeds. `final` must be absent or empty.

@@ -26,13 +26,13 @@ def operator_name() -> str:
         return f"user {os.getuid()}"
 
 
-def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
-    """The values of `--set`, by key."""
+def parse_assignments(assignments: Iterable[str] | None, option: str = "--set") -> dict[str, str]:
+    """The option's values, by key."""
     values: dict[str, str] = {}
     for assignment in assignments or ():
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not key or not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+            raise InputError(f"{option} takes KEY=VALUE, not {assignment!r}.")
         if values.setdefault(key, value) != value:
-            raise InputError(f"--set gives {key} twice, as {values[key]!r} and {value!r}.")
+            raise InputError(f"{option} gives {key} twice, as {values[key]!r} and {value!r}.")
     return values

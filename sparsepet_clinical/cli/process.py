@@ -1,6 +1,7 @@
 """`process`: run jobs on files."""
 
 import sys
+from contextlib import closing
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,14 @@ def process(
         Path | None,
         typer.Option(metavar="CSV", help="In place of INPUT: the columns case, pet, mr, reference and region:NAME."),
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster, which must share INPUT and DIR."),
+    ] = None,
+    cluster: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="certificate, key, ca, memory_mb, gpu or wait_s. May be repeated."),
+    ] = None,
 ) -> None:
     """Process DICOM series and raw PET files.
 
@@ -50,12 +59,14 @@ def process(
         limits=limits,
         reference=reference,
         manifest=manifest,
+        scheduler=scheduler,
+        cluster=parse_assignments(cluster, "--cluster"),
     )
     if isinstance(sys.stdout, TextIOWrapper):  # A label that the terminal cannot show must not end the batch.
         sys.stdout.reconfigure(errors="backslashreplace")
     failed = held = False
-    with progress_bars() as progress:
-        for outcome in process_each(batch, progress):
+    with progress_bars() as progress, closing(process_each(batch, progress)) as outcomes:
+        for outcome in outcomes:
             title = f"Case {outcome.labels['case']!r}" if outcome.labels else outcome.source
             if outcome.record is None or outcome.folder is None:
                 failed = True

@@ -25,6 +25,7 @@ from sparsepet_clinical.network.peer import (
 from sparsepet_clinical.network.settings import Limits, Login, Stow, Tls
 from sparsepet_clinical.node.folder import CONFIG_NAME, require_node
 from sparsepet_clinical.node.web.config import PageConfig
+from sparsepet_clinical.pipeline.cluster.settings import ClusterSettings, scheduler_address
 from sparsepet_clinical.plugin.contract import Settings
 from sparsepet_clinical.plugin.settings import validate_settings
 from sparsepet_clinical.qa.limits import SiteLimits
@@ -86,6 +87,13 @@ class Retention(Settings):
     """The same for the lines of the audit trail."""
 
 
+class NodeCluster(ClusterSettings):
+    wait_s: float = Field(default=86_400, ge=0, le=1e7)
+    """Jobs fail once the cluster has been without a scheduler, or without workers, for this many seconds."""
+    shared: Path | None = None
+    """A folder that the node and the workers all see at one path. Each job's files pass through it."""
+
+
 class NodeConfig(Settings):
     """The descriptions here are the comments of a new `node.toml`."""
 
@@ -112,6 +120,9 @@ class NodeConfig(Settings):
     """A job that lacks optional series starts when its study has been quiet for this many seconds."""
     workers: int = Field(default=1, ge=1, le=64)
     """How many jobs run at once. One job can use every core."""
+    scheduler: str | None = None
+    """A Dask scheduler, as "tls://HOST:PORT", whose cluster runs the jobs. It needs the cluster settings. Set workers
+    to as many jobs as the cluster can run at once."""
     job_limit_s: _Seconds = Field(default=7200, gt=0)
     """A job that runs for longer than this many seconds is stopped, and fails."""
     job_memory_mb: float | None = Field(default=None, gt=0)
@@ -130,6 +141,7 @@ class NodeConfig(Settings):
     limits: Limits = Limits()
     tls: Tls = Tls()
     page: PageConfig = PageConfig()
+    cluster: NodeCluster = NodeCluster()
     stow: Stow | None = None
     logins: dict[_WebAddress, Login] = Field(default_factory=dict)
     routes: tuple[Route, ...] = ()
@@ -154,6 +166,13 @@ class NodeConfig(Settings):
     def _parts_agree(self) -> Self:
         if not self.allow and listening_address(self._archives) != listening_address(()):
             raise ValueError("fetch_from names another machine, which cannot send to the node while allow is empty")
+        if self.scheduler is not None:
+            try:
+                scheduler_address(self.scheduler, self.cluster)
+            except InputError as error:
+                raise ValueError(f"scheduler: {error}") from None
+            if not self.cluster.shared:
+                raise ValueError("scheduler needs cluster.shared, a folder that the node and the workers all see")
         for address in self.logins.keys() - map(str, self.destinations):
             raise ValueError(f"logins.{address} is in no send_to")
         titles = {sender.ae_title for sender in self.senders}

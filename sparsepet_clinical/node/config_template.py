@@ -19,6 +19,7 @@ _TITLES = {
     "limits": "What the node takes in.",
     "tls": "Certificates, for listening and for sending.",
     "page": "The status page.",
+    "cluster": "The Dask cluster, if there is a scheduler.",
     "stow": "STOW-RS as an input. It is off until it has a port and a password file.",
 }
 _EXAMPLES = """\

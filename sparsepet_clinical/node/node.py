@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sparsepet_clinical.network.peer import Destination
 from sparsepet_clinical.node.catalogue import Catalogue
+from sparsepet_clinical.node.cluster_worker import ClusterWorker
 from sparsepet_clinical.node.commitment import Committer, take_answer
 from sparsepet_clinical.node.config import NodeConfig, load_config
 from sparsepet_clinical.node.delivery import Courier
@@ -25,6 +26,7 @@ from sparsepet_clinical.node.runner import Runner
 from sparsepet_clinical.node.spool import Spool
 from sparsepet_clinical.node.web.server import status_page
 from sparsepet_clinical.node.worker import Worker
+from sparsepet_clinical.pipeline.cluster.dispatch import Cluster
 from sparsepet_clinical.plugin.discovery import Installed, discover
 
 _LOG = logging.getLogger(__name__)
@@ -51,7 +53,8 @@ def running_node(folder: Path, is_hurried: Callable[[], bool] = lambda: False) -
             reconcile(config, ledger, spool)
         except sqlite3.DatabaseError as error:
             raise unusable(folder, error) from None
-        workers = [stack.enter_context(closing(Worker(config, folder))) for _ in range(config.workers)]
+        remote = stack.enter_context(closing(ClusterWorker(config, folder, installed))) if config.scheduler else None
+        workers = [remote or stack.enter_context(closing(Worker(config, folder))) for _ in range(config.workers)]
         runners = [Runner(config, installed, ledger, spool, worker) for worker in workers]
 
         intake = Intake(config, list(installed.plugins.values()), ledger, spool)
@@ -83,7 +86,8 @@ def running_node(folder: Path, is_hurried: Callable[[], bool] = lambda: False) -
             )
             for loop in loops:
                 stack.enter_context(loop)
-            stack.enter_context(status_page(folder, config, lambda: [loop.problem for loop in loops if loop.problem]))
+            parts: list[Loop | Cluster] = [*loops, *([remote.cluster] if remote else [])]
+            stack.enter_context(status_page(folder, config, lambda: [part.problem for part in parts if part.problem]))
             for name, reason in installed.broken.items():
                 _LOG.warning("The plugin %s cannot be loaded: %s", name, reason)
             _LOG.info("Days for which a delivered or untaken study is kept: %s", config.retention.days)

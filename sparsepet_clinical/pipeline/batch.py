@@ -1,26 +1,30 @@
 """Processing files and folders offline."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparsepet_clinical.dicom.recognise import Overrides
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.cases import Case, Finder
-from sparsepet_clinical.pipeline.failure import explain
-from sparsepet_clinical.pipeline.job import make_job
+from sparsepet_clinical.pipeline.execute import Execution
+from sparsepet_clinical.pipeline.job import Job, make_job
 from sparsepet_clinical.pipeline.manifest import read_manifest
 from sparsepet_clinical.pipeline.outcome import Outcome
-from sparsepet_clinical.pipeline.run import run_job
 from sparsepet_clinical.pipeline.site_limits import load_limits
-from sparsepet_clinical.pipeline.table import TABLE_NAME, write_table
+from sparsepet_clinical.pipeline.table import TABLE_NAME, Table
 from sparsepet_clinical.plugin.contract import Plugin, Progress, Settings, no_progress
 from sparsepet_clinical.plugin.discovery import discover
 from sparsepet_clinical.plugin.settings import validate_settings
 from sparsepet_clinical.qa.limits import SiteLimits
 from sparsepet_clinical.staging import scratch_folder
+
+if TYPE_CHECKING:
+    from sparsepet_clinical.pipeline.cluster.dispatch import Cluster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,8 @@ class Batch:
     limits: str | Path | Mapping[str, Any] | None = None
     reference: Path | None = None
     manifest: Path | None = None
+    scheduler: str | None = None
+    cluster: Mapping[str, Any] = field(default_factory=dict)
 
 
 def process(
@@ -47,12 +53,14 @@ def process(
     limits: str | Path | Mapping[str, Any] | None = None,
     reference: str | Path | None = None,
     manifest: str | Path | None = None,
+    scheduler: str | None = None,
+    cluster: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> list[Outcome]:
     """Run every job that the files, folders and zips make, each into a folder of its own under `out`.
 
     The keywords are the command's options. `limits` may also be a mapping by plugin and metric, and with a
-    `manifest` the inputs are empty.
+    `manifest` the inputs are empty. With a `scheduler`, the jobs run on that Dask cluster.
     A job that goes wrong gives an outcome with an error. `InputError` means that there was nothing to run.
     """
     batch = Batch(
@@ -64,11 +72,13 @@ def process(
         limits=limits,
         reference=None if reference is None else Path(reference),
         manifest=None if manifest is None else Path(manifest),
+        scheduler=scheduler,
+        cluster=cluster or {},
     )
     return list(process_each(batch, progress))
 
 
-def process_each(batch: Batch, progress: Progress) -> Iterator[Outcome]:
+def process_each(batch: Batch, progress: Progress) -> Generator[Outcome, None, None]:
     """`process`, giving each outcome as soon as it is known. The table is written after the last."""
     if bool(batch.paths) == bool(batch.manifest):
         raise InputError("Give either inputs or a manifest.")
@@ -80,39 +90,45 @@ def process_each(batch: Batch, progress: Progress) -> Iterator[Outcome]:
     plugins = [installed.named(batch.plugin)] if batch.plugin else list(installed.plugins.values())
     limits = {} if batch.limits is None else load_limits(batch.limits, installed)
     rows = read_manifest(batch.manifest) if batch.manifest else []
-    with scratch_folder(batch.out) as scratch:
-        finder = Finder(plugins, {} if batch.plugin else installed.broken, batch.kinds, batch.out, scratch)
+    with _cluster_for(batch) as cluster, scratch_folder(batch.out) as scratch:
+        finder = Finder(
+            plugins, {} if batch.plugin else installed.broken, batch.kinds, batch.out, scratch, batch.settings
+        )
         progress("Reading headers", 0, len(rows) or 1)
         cases = finder.among(batch.paths, batch.reference) if batch.paths else []
         for done, row in enumerate(rows, 1):
             cases += finder.listed(row)
             progress("Reading headers", done, len(rows))
         settings = _settings_by_plugin({c.plugin.name: c.plugin for c in cases if c.plugin}.values(), batch.settings)
-        outcomes = []
-        for number, case in enumerate(cases, 1):
-            report = _prefixed(progress, f"[{number}/{len(cases)}] " if len(cases) > 1 else "")
-            outcomes.append(_run(case, settings, limits, batch.out, report))
-            yield outcomes[-1]
-        write_table(outcomes, batch.out, scratch)
+        execution, table = Execution(cases, partial(_job_of, settings, limits), batch.out, scratch), Table(scratch)
+        with closing(execution.on(cluster, progress) if cluster else execution.here(progress)) as outcomes:
+            for outcome in outcomes:
+                table.add(outcome)
+                yield outcome
+        table.write(batch.out)
 
 
-def _run(
-    case: Case, settings: Mapping[str, Settings], limits: Mapping[str, SiteLimits], out: Path, progress: Progress
-) -> Outcome:
-    name = case.plugin.name if case.plugin else ""
-    outcome = Outcome(case.source, error=case.error, labels=case.labels, plugin=name)
-    if case.plugin is None or case.inputs is None:
-        return outcome
-    try:
-        progress("Hashing inputs", 0, 1)
-        inputs, warnings = case.inputs.inputs, case.inputs.warnings
-        job = make_job(
-            case.plugin, settings[name], inputs, warnings, limits=limits.get(name), yardsticks=case.yardsticks
-        )
-        finished = run_job(job, out, progress)
-    except Exception as error:  # Whatever a plugin raises, the other studies go on.
-        return replace(outcome, error=explain(error))
-    return replace(outcome, folder=finished.folder, record=finished.record, skipped=finished.skipped)
+@contextmanager
+def _cluster_for(batch: Batch) -> Iterator["Cluster | None"]:
+    if batch.scheduler is None:
+        if batch.cluster:
+            raise InputError("The cluster settings need a scheduler's address.")
+        yield None
+        return
+    from sparsepet_clinical.pipeline.cluster.dispatch import Cluster
+    from sparsepet_clinical.pipeline.cluster.settings import ClusterSettings
+
+    settings = validate_settings(ClusterSettings, batch.cluster, "cluster").at(Path())
+    with closing(Cluster(batch.scheduler, settings)) as cluster:
+        if fault := cluster.first_fault():
+            raise InputError(fault)
+        yield cluster
+
+
+def _job_of(settings: Mapping[str, Settings], limits: Mapping[str, SiteLimits], case: Case) -> Job:
+    assert case.plugin and case.inputs
+    name, inputs, warnings = case.plugin.name, case.inputs.inputs, case.inputs.warnings
+    return make_job(case.plugin, settings[name], inputs, warnings, limits=limits.get(name), yardsticks=case.yardsticks)
 
 
 def _settings_by_plugin(plugins: Iterable[Plugin], values: Mapping[str, Any]) -> dict[str, Settings]:
@@ -124,7 +140,3 @@ def _settings_by_plugin(plugins: Iterable[Plugin], values: Mapping[str, Any]) ->
         own = {key: value for key, value in values.items() if key in kind.model_fields or key not in known}
         settings[name] = validate_settings(kind, own, name)
     return settings
-
-
-def _prefixed(progress: Progress, prefix: str) -> Progress:
-    return lambda stage, done, total: progress(prefix + stage, done, total)

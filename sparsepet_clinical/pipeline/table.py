@@ -1,8 +1,9 @@
 """`batch.csv`: a row for each case of a batch, whatever became of it."""
 
 import csv
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -17,24 +18,42 @@ _NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 _Cell = str | float | None
 
 
-def write_table(outcomes: Sequence[Outcome], out: Path, scratch: Path) -> None:
-    """A file of that name that says more than the new one would is kept as `batch-N.csv`."""
-    parts = [[_standing(o), *(_figures(o.record) if o.record else ({}, {}, {}))] for o in outcomes]
-    own = dict.fromkeys([*_FIRST, *(name for group in zip(*parts, strict=True) for part in group for name in part)])
-    labels = {name: f"{name} (manifest)" if name in own else name for o in outcomes for name in o.labels}
-    headings = list(dict.fromkeys(["case", *labels.values(), *own]))
-    draft, final = scratch / TABLE_NAME, out / TABLE_NAME
-    with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:  # Excel needs the signature.
-        writer = csv.writer(file)
-        writer.writerow(map(_as_text, headings))
-        for outcome, groups in zip(outcomes, parts, strict=True):
-            row: dict[str, _Cell] = {labels[name]: cell for name, cell in outcome.labels.items()}
-            row |= {name: cell for group in groups for name, cell in group.items()}
-            writer.writerow(_written(row.get(heading)) for heading in headings)
-    sync(draft)
-    if final.exists() and not _is_covered(final, draft):
-        final.rename(next(kept for n in count(1) if not (kept := out / f"batch-{n}.csv").exists()))
-    draft.replace(final)
+class Table:
+    """The rows wait in a file under `scratch`, because the headings are known only after the last."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._rows, self._draft = scratch / "rows.jsonl", scratch / TABLE_NAME
+        self._rows.touch()
+        self._labels: dict[str, None] = {}
+        self._groups: list[dict[str, None]] = [dict.fromkeys(_FIRST), {}, {}, {}]
+
+    def add(self, outcome: Outcome) -> None:
+        groups = [_standing(outcome), *(_figures(outcome.record) if outcome.record else ({}, {}, {}))]
+        for names, group in zip([self._labels, *self._groups], [outcome.labels, *groups], strict=True):
+            names |= dict.fromkeys(group)
+        cells = {name: cell for group in groups for name, cell in group.items()}
+        with self._rows.open("a", encoding="ascii") as file:
+            print(json.dumps([dict(outcome.labels), cells]), file=file)
+
+    def write(self, out: Path) -> None:
+        """A file of that name that says more than the new one would is kept as `batch-N.csv`."""
+        own = dict.fromkeys(name for group in self._groups for name in group)
+        renamed = {name: f"{name} (manifest)" if name in own else name for name in self._labels}
+        headings = list(dict.fromkeys(["case", *renamed.values(), *own]))
+        draft, final = self._draft, out / TABLE_NAME
+        with (
+            self._rows.open(encoding="ascii") as rows,
+            draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,  # Excel needs the signature.
+        ):
+            writer = csv.writer(file)
+            writer.writerow(map(_as_text, headings))
+            for labels, cells in map(json.loads, rows):
+                row = {renamed[name]: cell for name, cell in labels.items()} | cells
+                writer.writerow(_written(row.get(heading)) for heading in headings)
+        sync(draft)
+        if final.exists() and not _is_covered(final, draft):
+            final.rename(next(kept for n in count(1) if not (kept := out / f"batch-{n}.csv").exists()))
+        draft.replace(final)
 
 
 def _standing(outcome: Outcome) -> dict[str, _Cell]:
