@@ -142,8 +142,9 @@ def list_records(geometry, counts, duration_s, *, present=None, tick_ms=10, seed
     ends = np.array([(a, pairs.second[starts + choice]), (b, pairs.first[starts + choice])])
     high, low = np.where(rng.random(len(events)) < 0.5, ends, ends[::-1])
     records = coincidence_records(high, low, rng.integers(-150, 151, len(events)))
-    ticks = np.arange(0, round(1000 * duration_s), tick_ms)
-    return np.insert(records, np.arange(len(ticks)) * len(records) // len(ticks), time_records(ticks), axis=0)
+    # It ends on a time mark, since STIR does not read a list's last record.
+    ticks = np.append(np.arange(0, round(1000 * duration_s), tick_ms), round(1000 * duration_s))
+    return np.insert(records, ticks * len(records) // ticks[-1], time_records(ticks), axis=0)
 
 
 def write_list(path, geometry, counts=None, *, info=INFO, singles=None, records=None, scan_start=None, **options):
