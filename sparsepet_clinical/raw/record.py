@@ -1,4 +1,4 @@
-"""What we record in a header beyond Interfile's own keys: the layout, what the factors correct, and crystals' values."""
+"""What we record in a header beyond Interfile's own keys: the layout, the corrections and the crystals' values."""
 
 import base64
 import zlib
