@@ -16,6 +16,7 @@ _WATER_PER_MM = 0.0096
 _KVP = (80, 100, 110, 120, 130, 140)
 _BONE_A = (3.64e-5, 4.43e-5, 4.92e-5, 5.10e-5, 5.51e-5, 5.64e-5)
 _BONE_B = (6.26e-2, 5.44e-2, 4.88e-2, 4.71e-2, 4.24e-2, 4.08e-2)
+_MOST_AIR_HU = -500
 
 _TISSUE_PER_MM = (0.002, 0.0135)
 """Where a patient's or phantom's median lies, from lung to bone. Units ten apart cannot both put water here."""
@@ -32,8 +33,13 @@ def read_attenuation(header: SeriesHeader) -> Volume:
     slopes, intercepts = np.array([mr_rescale(frame) for frame in series.frames]).T
     values, image = series.values(slopes, intercepts), series.frames[0]
     if header.modality == "CT" or image.text("RescaleType") == "HU":
-        for plane, frame in zip(values, series.frames, strict=True):
-            plane[:] = from_hounsfield(plane, _kvp_of(frame))
+        kvps = [_kvp_of(frame) for frame in series.frames]
+        if values.min() > _MOST_AIR_HU:
+            raise InputError(
+                f"The CT shows no air: its least value is {values.min():.0f} HU. Give the whole CT, in HU."
+            )
+        for plane, kvp in zip(values, kvps, strict=True):
+            plane[:] = from_hounsfield(plane, kvp)
         what = "The CT, converted from HU,"
     else:
         # A map is stored as 10000 times its value in 1/cm, unless its units or a slope of that size say otherwise.

@@ -25,7 +25,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _ATTENUATION = _words(r"m?u ?map\w*|µ ?map|attenuation map|pseudo ?ct")
-_HARDWARE = _words(r"hardware\w*|hw|table|couch|coils?")
+_HARDWARE = _words(r"hardware\w*|hw|table|couch|coils")
 _WHOLE = _words(r"with|w|and|incl\w*|plus|no|without|wo|patient|human|combined|total")
 _NOT_CT = _words(r"topo(gram)?|surview|scano\w*|dose (report|info\w*|record)|patient protocol|monitoring|vrt")
 _NOT_CT_TYPES = frozenset({"SECONDARY", "REFORMATTED", "MPR", "DOSE_INFO"})
