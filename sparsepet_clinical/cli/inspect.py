@@ -52,7 +52,11 @@ def _report(found: "Found") -> dict[str, Any]:
     patients: dict[object, int] = {}
     series = []
     for header in found.series:
-        is_pet = header.modality == "PT" and header.kind is not SeriesKind.RAW_EMISSION
+        is_pet = (
+            header.modality == "PT"
+            and header.kind not in (SeriesKind.RAW_EMISSION, SeriesKind.NORM)
+            and not header.is_wrapped
+        )
         suv = suv_scale(header) if is_pet and not header.problem else None
         series.append(
             {
@@ -60,7 +64,12 @@ def _report(found: "Found") -> dict[str, Any]:
                 "modality": header.modality,
                 "number": header.series_number,
                 "description": header.description,
-                "path": found.origin(header.files[0].parent if header.series_uid else header.files[0]),
+                "holds": header.holds or None,
+                "bed_mm": header.bed_mm,
+                "n_beds": header.n_beds,
+                "path": found.origin(
+                    header.files[0].parent if header.series_uid and not header.is_wrapped else header.files[0]
+                ),
                 "patient": patients.setdefault(header.patient, len(patients) + 1) if header.patient.id else None,
                 "study_uid": header.study_uid or None,
                 "series_uid": header.series_uid or None,
@@ -110,6 +119,10 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"{series['modality']}{number} ({series['kind']}): {series['description']}".rstrip(": ")
         volumes = f", {series['n_volumes']} volumes" if series["n_volumes"] > 1 else ""
         yield f"  {series['path']} ({_counted(series['n_files'], 'file')}{volumes})"
+        bed = None if series["bed_mm"] is None else f"bed at {series['bed_mm']:g} mm"
+        of_beds = (series["n_beds"] or 0) > 1 and f"one of {series['n_beds']} beds"
+        if raw := "; ".join(filter(None, [series["holds"], bed, of_beds])):
+            yield f"  {raw}"
         patient = f"patient {series['patient']}" if series["patient"] else "unidentified"
         yield "  " + ", ".join(filter(None, [patient, series["acquired"], series["scanner"], series["tracer"]]))
         if series["problem"]:

@@ -11,12 +11,14 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, RawDataStorage
 
 from sparsepet_clinical import __version__
-from sparsepet_clinical.dicom.identity import copy_identity
+from sparsepet_clinical.dicom.identity import carry_over, copy_identity
 from sparsepet_clinical.dicom.instance import read_instance
 from sparsepet_clinical.dicom.raw_archive import write_archive
 from sparsepet_clinical.dicom.raw_container import ChunkInfo, add_chunk, take_payload
+from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.dicom.times import UNKNOWN_TIME, format_date, format_time
 from sparsepet_clinical.dicom.uids import derived_uid
+from sparsepet_clinical.dicom.vendor_identity import OF_THE_SCAN
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.staging import scratch_folder, sync
 from sparsepet_clinical.tomography.scan_info import ScanInfo
@@ -31,6 +33,7 @@ def write_container(
     scan: ScanInfo,
     progress: Callable[[str, int, int], None],
     *,
+    contents: RawContents | None = None,
     chunk_bytes: int = CHUNK_BYTES,
 ) -> list[Path]:
     """Write the series into `folder`. The UIDs follow from the contents, so packing twice makes one series."""
@@ -41,7 +44,7 @@ def write_container(
         staged = []
         with archive_path.open("rb") as archive:
             archive_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
-            series = _series_dataset(identity, scan, archive_sha256, chunk_bytes)
+            series = _series_dataset(identity, scan, contents, archive_sha256, chunk_bytes)
             _check_packed_once(folder, archive_sha256, series.SeriesInstanceUID)
             archive.seek(0)
             for index in range(1, n_chunks + 1):
@@ -52,6 +55,7 @@ def write_container(
                     n_bytes=len(payload),
                     sha256=hashlib.sha256(payload).hexdigest(),
                     archive_sha256=archive_sha256,
+                    contents=contents,
                 )
                 staged.append(scratch / f"raw-{series.SeriesInstanceUID[-10:]}-{index:05d}.dcm")
                 _write_instance(staged[-1], series, info, payload)
@@ -72,9 +76,14 @@ def _check_packed_once(folder: Path, archive_sha256: str, series_uid: str) -> No
             )
 
 
-def _series_dataset(identity: Dataset, scan: ScanInfo, archive_sha256: str, chunk_bytes: int) -> Dataset:
+def _series_dataset(
+    identity: Dataset, scan: ScanInfo, contents: RawContents | None, archive_sha256: str, chunk_bytes: int
+) -> Dataset:
     dataset = copy_identity(identity)
     dataset.SeriesNumber = dataset.Laterality = dataset.Manufacturer = dataset.AcquisitionContextSequence = None
+    carry_over(identity, dataset, OF_THE_SCAN[1:])
+    if "FrameOfReferenceUID" in dataset:
+        dataset.PositionReferenceIndicator = None
     dataset.SOPClassUID = RawDataStorage
     dataset.Modality = "PT"
     dataset.SeriesDescription = "Raw PET data"
@@ -91,7 +100,8 @@ def _series_dataset(identity: Dataset, scan: ScanInfo, archive_sha256: str, chun
         dataset.StudyInstanceUID = derived_uid("container study", archive_sha256, identity.to_json())
         if scan.start:
             dataset.StudyDate, dataset.StudyTime = dataset.ContentDate, dataset.ContentTime
-    dataset.SeriesInstanceUID = derived_uid("container", archive_sha256, str(chunk_bytes), dataset.to_json())
+    scan_key = [contents.scan_key] if contents and contents.scan_key else []
+    dataset.SeriesInstanceUID = derived_uid("container", archive_sha256, str(chunk_bytes), dataset.to_json(), *scan_key)
     return dataset
 
 

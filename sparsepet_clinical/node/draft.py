@@ -19,12 +19,14 @@ from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.instance import Instance, require_elements, summarise
 from sparsepet_clinical.dicom.parse import parse
 from sparsepet_clinical.dicom.raw_container import ChunkInfo
+from sparsepet_clinical.dicom.vendor_object import read_wrapper
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.failure import RefusedError, Status
 from sparsepet_clinical.network.incoming import Announced, Block
 from sparsepet_clinical.network.link import BLOCK_BYTES
 from sparsepet_clinical.network.peer import is_uid
 from sparsepet_clinical.network.settings import MB, Limits
+from sparsepet_clinical.raw.wrapped import is_stub
 
 _META_GROUP = b"\x02\x00"
 _WRITE_BACK_BYTES = 8 << 20
@@ -85,6 +87,13 @@ def check_draft(path: Path, announced: Announced, limits: Limits) -> Instance:
         del elements, parsed
     if instance.damage:
         raise RefusedError(Status.CANNOT_UNDERSTAND, f"it {instance.damage}")
+    if (
+        instance.wraps
+        and (wrapper := read_wrapper(path))
+        and (wrapper.is_ptd or is_stub(path, wrapper, wrapper.n_bytes))
+    ):
+        # A C-STORE response has room for 64 characters.
+        raise RefusedError(Status.CANNOT_UNDERSTAND, "it is a stub: export to disk, then `sparsepet-clinical pack`")
     if not all(map(is_uid, (instance.study_uid, instance.series_uid, instance.sop_instance_uid))):
         raise RefusedError(Status.CANNOT_UNDERSTAND, "its study, series or instance UID is missing or malformed")
     uids = (instance.sop_class_uid, instance.sop_instance_uid, instance.study_uid)

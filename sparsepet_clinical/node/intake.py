@@ -17,6 +17,7 @@ from sparsepet_clinical.node.spool import Spool
 from sparsepet_clinical.node.untaken import is_scanner_wide, why_untaken
 from sparsepet_clinical.pipeline.failure import explain
 from sparsepet_clinical.plugin.contract import Plugin
+from sparsepet_clinical.raw.series import described_alone
 
 _SHORT_OF_COUNT_S = 1
 """A series that is short of its count, or has conflicts, makes a waiting job this soon, which shows why."""
@@ -158,7 +159,7 @@ class Intake:
             digests = digests_in_use(db, number)
         files = tuple(map(self._spool.path, digests))
         try:
-            header = describe_series(files, overrides=self._config.series_kinds)
+            header = described_alone(describe_series(files, overrides=self._config.series_kinds))
         except Exception as error:  # One odd series must not hold up all that come after it.
             known = {name: series[name] for name in ("modality", "study_uid", "series_uid")}
             return SeriesHeader(kind=SeriesKind.OTHER, files=files, problem=explain(error), **known)

@@ -68,7 +68,7 @@ class Loaded:
             return header
         placed = [header, *(one for one in self._headers.values() if one.kind in MAP_KINDS)]
         frames = [one.frame_of_reference_uid for one in placed if orientation is Orientation.CALIBRATED]
-        identity = load_raw.raw_identity_of(header)
+        identity = load_raw.raw_source(header).identity
         return RawSource(self._first_scan(), identity, next(filter(None, frames), ""), n_beds=len(self.primary.beds))
 
     def _input(self, role: Role, series: Sequence[SeriesHeader]) -> Input:

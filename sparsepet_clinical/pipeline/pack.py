@@ -1,16 +1,31 @@
-"""Wrapping one scan's raw files as a container series."""
+"""Wrapping one scan's raw files as container series, one for each bed, with the DICOM maps that lie beside them."""
 
+import shutil
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset
 
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.dicom.raw_pack import write_container
+from sparsepet_clinical.dicom.scan import Found
+from sparsepet_clinical.dicom.times import format_date, format_time
+from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.models.manifest import file_sha256
 from sparsepet_clinical.pipeline.gather import gather
-from sparsepet_clinical.pipeline.raw_identity import identity_like, with_patient_id, with_position
+from sparsepet_clinical.pipeline.load_raw import is_container, raw_source
+from sparsepet_clinical.pipeline.raw_identity import packed_identity, with_position
 from sparsepet_clinical.plugin.contract import Progress, no_progress
-from sparsepet_clinical.raw.detect import read_scan_info
+from sparsepet_clinical.raw.own_norm import with_own_norm
+from sparsepet_clinical.raw.raw_set import open_raw_set
+from sparsepet_clinical.raw.series import contents_of
+from sparsepet_clinical.staging import scratch_folder, sync
+
+_MAPS = (SeriesKind.ATTENUATION_MAP, SeriesKind.HARDWARE_MAP, SeriesKind.CT)
 
 
 def pack(
@@ -21,18 +36,97 @@ def pack(
     patient_id: str | None = None,
     progress: Progress = no_progress,
 ) -> list[Path]:
-    """Write the container of the one scan in the file, folder or zip `source`, and return its files."""
+    """Write the one scan in the file, folder or zip `source`, or else its norm, as DICOM, and return the files."""
     with tempfile.TemporaryDirectory() as name:
-        found = gather([source], Path(name))
-        raw_sets = [header for header in found.series if not header.series_uid]
-        if not raw_sets:
-            cause = found.unreadable[0].reason if found.unreadable else "Expected Interfile or list-mode files."
-            raise InputError(f"{source} holds no raw PET data. {cause}")
-        if len(raw_sets) > 1:
-            raise InputError(f"{source} holds {len(raw_sets)} scans. Name the header file or folder of one.")
-        [raw_set] = raw_sets
-        if raw_set.problem:
-            raise InputError(raw_set.problem)
-        identity = with_patient_id(identity_like(like, Path(name)) if like else Dataset(), patient_id)
-        info = with_position(read_scan_info(raw_set.files), identity)
-        return write_container(raw_set.files, out, identity, info, progress)
+        scratch = Path(name)
+        found = gather([source], scratch)
+        beds = [with_own_norm(bed, found.series) for bed in _one_scan(source, found)]
+        maps = [one for one in found.series if one.kind in _MAPS and SeriesKind.ATTENUATION_MAP in beds[0].needs]
+        if problem := next((one.problem for one in maps if one.problem), None):
+            raise InputError(f"The attenuation map beside the scan cannot be used: {problem}")
+        identities = [packed_identity(raw_source(bed).identity, maps, like, patient_id, scratch) for bed in beds]
+        contents = [_contents(bed, identity) for bed, identity in zip(beds, identities, strict=True)]
+        if len(beds) > 1 and beds[0].scan_key:
+            contents = _as_one_scan(beds, contents, identities)
+        written = []
+        for bed, identity, one in zip(beds, identities, contents, strict=True):
+            written += write_container(
+                _named_apart(bed.files, scratch), out, identity, one.info, progress, contents=one
+            )
+        return written + [path for one in maps for path in _copied(one, out)]
+
+
+def _one_scan(source: Path, found: Found) -> list[SeriesHeader]:
+    raw = [
+        one for one in found.series if one.kind in (SeriesKind.RAW_EMISSION, SeriesKind.NORM) and not is_container(one)
+    ]
+    beds = [one for one in raw if one.kind is SeriesKind.RAW_EMISSION]
+    # Beside its list, a scanner exports the same counts as a sinogram that it has compressed.
+    sound = {(one.acquired, one.bed_mm) for one in beds if one.acquired and not one.problem}
+    beds = [
+        one for one in beds if not (one.problem and "sinogram" in one.holds and (one.acquired, one.bed_mm) in sound)
+    ]
+    beds = beds or raw
+    if not beds:
+        cause = found.unreadable[0].reason if found.unreadable else "Expected list mode, a sinogram or a norm."
+        raise InputError(f"{source} holds no raw PET data. {cause}")
+    if problem := next((one.problem for one in beds if one.problem), None):
+        raise InputError(problem)
+    if found.unreadable:
+        raise InputError(f"Nothing was packed, since this may be part of the scan: {found.unreadable[0].reason}")
+    scans = {one.scan_key or (one.patient, one.study_uid or one.files) for one in beds}
+    if len(scans) > 1:
+        raise InputError(f"{source} holds {len(scans)} scans. Name the header file or folder of one.")
+    return beds
+
+
+def _contents(header: SeriesHeader, identity: Dataset) -> RawContents:
+    if header.kind is SeriesKind.NORM:
+        info = raw_source(header).scan
+        return RawContents(
+            kind=SeriesKind.NORM, holds=f"Container of {header.holds}", scanner=header.scanner, info=info
+        )
+    raw_set = open_raw_set(header.files)
+    contents = contents_of(raw_set.emission, raw_set)
+    info = replace(with_position(contents.info, identity), n_beds=header.n_beds)
+    return replace(contents, holds=f"Container of {contents.holds}", info=info)
+
+
+def _as_one_scan(
+    beds: Sequence[SeriesHeader], contents: Sequence[RawContents], identities: Sequence[Dataset]
+) -> list[RawContents]:
+    """What joined bare beds, their folders and names, is lost in packing. They also need one study."""
+    scan_key = derived_uid("packed beds", *sorted(file_sha256(path) for bed in beds for path in bed.files[:2]))
+    start = min((bed.acquired for bed in beds if bed.acquired), default=None)
+    for identity in identities:
+        if not identity.get("StudyInstanceUID"):
+            identity.StudyInstanceUID = derived_uid("container study", scan_key, str(identity.PatientID))
+            if start:
+                identity.StudyDate, identity.StudyTime = format_date(start), format_time(start)
+    return [
+        replace(one, scan_key=scan_key, info=replace(one.info, n_beds=one.info.n_beds or len(beds))) for one in contents
+    ]
+
+
+def _named_apart(files: Sequence[Path], scratch: Path) -> Sequence[Path]:
+    """Exports number the files of each folder alike, so a norm from another folder may have its list's name."""
+    stems = {path.stem for path in files if path.parent == files[0].parent}
+    links, named = Path(tempfile.mkdtemp(dir=scratch)), []
+    for path in files:
+        if path.parent != files[0].parent and path.stem in stems:
+            (links / f"shared-{path.name}").symlink_to(path.resolve())
+            path = links / f"shared-{path.name}"
+        named.append(path)
+    return named
+
+
+def _copied(series: SeriesHeader, out: Path) -> list[Path]:
+    """Under names that say nothing of the patient."""
+    stem = f"map-{derived_uid('map', series.series_uid)[-10:]}"
+    with scratch_folder(out) as scratch:
+        staged = [
+            Path(shutil.copyfile(path, scratch / f"{stem}-{n:05d}.dcm")) for n, path in enumerate(series.files, 1)
+        ]
+        for path in staged:
+            sync(path)
+        return [path.replace(out / path.name) for path in staged]

@@ -168,6 +168,7 @@ def read_header(path: Path) -> Header:
 def parse_header(path: Path, text: str) -> Header:
     """The header `text`, which the file `path` is or holds."""
     entries: dict[str, list[str]] = {}
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     for line in text.replace("\\\n", "").splitlines():
         key, _, value = line.strip().removeprefix(OWN_PREFIX).partition(";")[0].partition(":=")
         if value := value.strip(" \t\0"):

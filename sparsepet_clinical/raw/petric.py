@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.interfile import Header
 from sparsepet_clinical.raw.record import record_lines, recorded_corrections, recorded_layout, with_recorded_crystals
-from sparsepet_clinical.raw.stir_sinogram import check_sinogram, read_sinogram, write_sinogram
+from sparsepet_clinical.raw.stir_geometry import read_geometry
+from sparsepet_clinical.raw.stir_sinogram import read_sinogram, write_sinogram
 from sparsepet_clinical.raw.study_keys import scan_info, study_lines
 from sparsepet_clinical.tomography.acquisition import Acquisition
+from sparsepet_clinical.tomography.geometry import SinogramGeometry
 
 PROMPTS, FACTORS, ADDITIVE = "prompts.hs", "mult_factors.hs", "additive_term.hs"
 
@@ -19,15 +21,11 @@ _MISREAD_BELOW, _MISREAD_INTEGER_ABOVE = 1e-30, 1e7
 
 
 def read_petric(prompts: Header, factors: Header | None, additive: Header | None) -> Acquisition:
-    geometry = check_sinogram(prompts)
-    counts = _checked(prompts, read_sinogram(prompts, geometry), "counts")
+    geometry = read_geometry(prompts)
+    counts = read_values(prompts, geometry, "counts")
     if not counts.any():
         raise InputError(f"{prompts.data_path.name} holds no counts.")
-    weights = background = None
-    if factors is not None:
-        weights = _checked(factors, read_sinogram(factors, geometry), "factors")
-        if not weights.any():
-            raise InputError(f"{factors.data_path.name} is zero everywhere.")
+    weights, background = factors and read_factors(factors, geometry), None
     if additive is not None:
         background = read_sinogram(additive, geometry)
         if weights is not None and not np.isfinite(background.sum()):
@@ -46,6 +44,18 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
         info=scan_info(prompts),
     )
     return with_recorded_crystals(scan, prompts)
+
+
+def read_factors(header: Header, like: SinogramGeometry) -> NDArray[np.float32]:
+    factors = read_values(header, like, "factors")
+    if not factors.any():
+        raise InputError(f"{header.data_path.name} is zero everywhere.")
+    return factors
+
+
+def read_values(header: Header, like: SinogramGeometry, what: str) -> NDArray[np.float32]:
+    """A sinogram that is finite and not negative."""
+    return _checked(header, read_sinogram(header, like), what)
 
 
 def _checked(header: Header, sinogram: NDArray[np.float32], what: str) -> NDArray[np.float32]:

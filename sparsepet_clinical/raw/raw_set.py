@@ -1,103 +1,129 @@
-"""The headers that make up one scan, and how they are told apart."""
+"""The files that make up one bed of a scan: the emission data, and whatever corrects it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 from pathlib import Path
 
+from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.raw.interfile import Header, is_interfile, read_header
-from sparsepet_clinical.raw.mmr_listmode import check_listmode
-from sparsepet_clinical.raw.mmr_norm import NORM_BYTES
-from sparsepet_clinical.raw.petric import ADDITIVE, FACTORS
-from sparsepet_clinical.raw.record import check_record_version
+from sparsepet_clinical.raw.identify import identify
+from sparsepet_clinical.raw.parts import (
+    EFFICIENCY_TERMS,
+    EMISSIONS,
+    GE,
+    MAPS,
+    NORMS,
+    PETRIC_TERMS,
+    RANDOMS_TERMS,
+    SIEMENS,
+    TERMS,
+    Part,
+)
+from sparsepet_clinical.raw.raw_file import RawFile
+from sparsepet_clinical.raw.record import recorded_corrections
+from sparsepet_clinical.raw.stir_geometry import read_geometry
 from sparsepet_clinical.raw.stir_sinogram import check_sinogram
-from sparsepet_clinical.raw.study_keys import scan_info
-from sparsepet_clinical.tomography.scanner import MMR
 
-
-class Part(Enum):
-    """What a header describes."""
-
-    STIR_PROMPTS = auto()
-    FACTORS = auto()
-    ADDITIVE = auto()
-    LIST_MODE = auto()
-    NORM = auto()
-    SIEMENS_SINOGRAM = auto()
-
-
-COMPANIONS = {
-    Part.STIR_PROMPTS: (Part.FACTORS, Part.ADDITIVE),
-    Part.LIST_MODE: (Part.NORM,),
-    Part.SIEMENS_SINOGRAM: (),
-}
-"""The parts that hold emission data, and the parts that correct each."""
-
-
-def part_of(path: Path) -> Part | None:
-    """None for a file that is no raw header. A damaged `.hs` file is one, so that its faults are reported."""
-    if named := {FACTORS: Part.FACTORS, ADDITIVE: Part.ADDITIVE}.get(path.name.lower()):
-        return named
-    is_stir = path.suffix.lower() == ".hs" and not path.name.startswith("._")
-    if not is_interfile(path):
-        return Part.STIR_PROMPTS if is_stir else None
-    header = read_header(path)
-    name_space = header.word("SMS-MI header name space")
-    for text, part in (
-        ("petlink", Part.LIST_MODE),
-        ("normalization", Part.NORM),
-        ("sinogram", Part.SIEMENS_SINOGRAM),
-    ):
-        if name_space.startswith(text):
-            return part
-    is_sinogram = is_stir or header.word("matrix axis label [4]") == "segment"
-    return Part.STIR_PROMPTS if is_sinogram and header.word("PET data type") in ("", "emission") else None
+RIVALS = ((*NORMS, *EFFICIENCY_TERMS), RANDOMS_TERMS, *((part,) for part in (*PETRIC_TERMS, *MAPS, Part.GE_GEOMETRIC)))
+"""A scan has at most one file from each of these groups."""
 
 
 @dataclass(frozen=True)
 class RawSet:
-    """An emission header and the headers that correct it."""
+    """One emission file and its companions, checked."""
 
-    part: Part
-    emission: Header
-    companions: dict[Part, Header]
+    emission: RawFile
+    companions: dict[Part, RawFile]
+
+    @property
+    def part(self) -> Part:
+        return self.emission.part
 
     @property
     def files(self) -> tuple[Path, ...]:
-        headers = (self.emission, *self.companions.values())
-        return tuple(path for header in headers for path in (header.path, header.data_path))
+        return tuple(path for each in (self.emission, *self.companions.values()) for path in each.files)
 
-    def check(self) -> str:
-        """Refuse what the headers and file sizes show to be wrong, and return the scanner's name."""
-        check_record_version(self.emission)
-        scan_info(self.emission)
-        if self.part is Part.SIEMENS_SINOGRAM:
-            raise self.emission.error("is a Siemens sinogram, which is not supported. Export the scan as list mode.")
-        if self.part is Part.LIST_MODE:
-            check_listmode(self.emission)
-            for norm in self.companions.values():
-                norm.check_size(NORM_BYTES)
-            return MMR.name
-        geometry = check_sinogram(self.emission)
-        for header in self.companions.values():
-            check_sinogram(header, geometry)
-        return geometry.scanner.name
+    @property
+    def companion_files(self) -> tuple[Path, ...]:
+        """Those of the norm and the maps, which hold for any part of the scan's counts."""
+        return tuple(path for part, each in self.companions.items() if part not in TERMS for path in each.files)
+
+    @property
+    def needs(self) -> tuple[SeriesKind, ...]:
+        """What a vendor's raw data lacks, and another series could give."""
+        if not self.emission.info.vendor or any(part in self.companions for part in PETRIC_TERMS):
+            return ()
+        has_norm = self.part is Part.PETSIRD or any(part in self.companions for part in RIVALS[0])
+        return (SeriesKind.NORM,) * (not has_norm) + (SeriesKind.ATTENUATION_MAP,) * (
+            Part.MU_MAP not in self.companions
+        )
 
 
 def open_raw_set(files: Sequence[Path]) -> RawSet:
-    """The one scan that `files` hold, checked."""
-    parts = {path: part for path in files if (part := part_of(path))}
-    emissions = [path for path, part in parts.items() if part in COMPANIONS]
+    """The one scan that `files` hold."""
+    found = list(filter(None, map(identify, files)))
+    emissions = [each for each in found if each.part in EMISSIONS]
     if len(emissions) != 1:
         raise InputError(f"The raw files hold {len(emissions)} emission headers, where one scan has one.")
-    part, companions = parts[emissions[0]], {}
-    for wanted in COMPANIONS[part]:
-        paths = [path for path, found in parts.items() if found is wanted]
-        if len(paths) > 1:
-            raise InputError(f"{paths[0].name} and {paths[1].name} could both correct this scan. Keep only one.")
-        if paths:
-            companions[wanted] = read_header(paths[0])
-    raw_set = RawSet(part, read_header(emissions[0]), companions)
-    raw_set.check()
+    return checked_set(emissions[0], suited(emissions[0], found))
+
+
+def suited(emission: RawFile, files: Iterable[RawFile]) -> list[RawFile]:
+    """Those of `files` that can correct such emission data, and whose correction its terms do not hold already."""
+    files = [each for each in files if _fits(emission, each)]
+    if not any(each.part is Part.GE_NORM for each in files):
+        files = [each for each in files if each.part is not Part.GE_GEOMETRIC]
+    terms = {each.part for each in files} & set(PETRIC_TERMS)
+    if not terms or emission.header is None:
+        return files
+    recorded: tuple[str, ...] = ()
+    with suppress(InputError):
+        recorded = recorded_corrections(emission.header)
+    is_known = all({Part.FACTORS: "NORM", Part.ADDITIVE: "RAN"}[part] in recorded for part in terms)
+    usable = (*PETRIC_TERMS, *(MAPS if is_known and "ATTN" not in recorded else ()))
+    return [each for each in files if each.part in usable]
+
+
+def _fits(emission: RawFile, other: RawFile) -> bool:
+    if other.part in TERMS:
+        return emission.part is Part.STIR_PROMPTS
+    if other.part not in (*NORMS, Part.GE_GEOMETRIC):
+        return other.part in MAPS
+    serials = {emission.info.serial_number, other.info.serial_number} - {""}
+    if len(serials) > 1:
+        return False
+    if emission.part is not Part.STIR_PROMPTS:
+        return emission.part in (SIEMENS if other.part in SIEMENS else GE)
+    with suppress(InputError):
+        return len({(each.origin.scanner.n_rings, each.origin.scanner.n_crystals) for each in (emission, other)}) == 1
+    return True
+
+
+def checked_set(emission: RawFile, companions: Sequence[RawFile]) -> RawSet:
+    """Refuse what the headers and file sizes show to be wrong."""
+    emission.check()
+    for group in RIVALS:
+        if len(names := [each.path.name for each in companions if each.part in group]) > 1:
+            raise InputError(f"{names[0]} and {names[1]} could both correct this scan. Keep only one.")
+    raw_set = RawSet(emission, {each.part: each for each in sorted(companions, key=_in_order)})
+    for part, each in raw_set.companions.items():
+        if part is Part.UNCLEAR_NORM:
+            raise InputError(
+                f"{each.path.name} could multiply or divide. Call it efficiencies.hs if the counts are proportional "
+                "to it, or inverse_efficiencies.hs if they must be multiplied by it."
+            )
+        if part in TERMS:
+            check_sinogram(each.interfile, read_geometry(emission.interfile))
+        else:
+            each.check()
+    if Part.HARDWARE_MAP in raw_set.companions and Part.MU_MAP not in raw_set.companions:
+        raise InputError(
+            f"{raw_set.companions[Part.HARDWARE_MAP].path.name} has no map of the patient beside it. Add mu_map.hv, "
+            "or move it away and give the hardware map with the patient's DICOM map, as the setting hardware_map."
+        )
     return raw_set
+
+
+def _in_order(file: RawFile) -> int:
+    return list(Part).index(file.part)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsepet_clinical.raw.interfile import header_lines, read_header, write_header
+from sparsepet_clinical.raw.interfile import Header, header_lines, read_header, write_header
 from sparsepet_clinical.tomography.grid import ImageGrid
 
 
@@ -21,7 +21,19 @@ class StirImage:
 
 
 def read_stir_image(path: Path) -> StirImage:
-    header = read_header(path)
+    return stir_image(read_header(path))
+
+
+def stir_image(header: Header) -> StirImage:
+    shape, spacing_mm, first_voxel_mm = image_axes(header)
+    values = np.array(header.map_data(math.prod(shape)), np.float32).reshape(shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values *= header.number("image scaling factor[1]") or 1
+    return StirImage(values, tuple(spacing_mm), tuple(first_voxel_mm))
+
+
+def image_axes(header: Header) -> tuple[list[int], list[float], list[float]]:
+    """The sizes, voxel sizes and first voxel's place, each as (z, y, x)."""
     shape, spacing_mm, first_voxel_mm = [], [], []
     for axis in (3, 2, 1):
         size, step_mm = (
@@ -34,9 +46,7 @@ def read_stir_image(path: Path) -> StirImage:
         shape.append(size)
         spacing_mm.append(step_mm)
         first_voxel_mm.append((0 if axis == 3 else -(size // 2) * step_mm) if offset_mm is None else offset_mm)
-    values = np.array(header.map_data(math.prod(shape)), np.float32).reshape(shape)
-    values *= header.number("image scaling factor[1]") or 1
-    return StirImage(values, tuple(spacing_mm), tuple(first_voxel_mm))
+    return shape, spacing_mm, first_voxel_mm
 
 
 def write_stir_image(path: Path, image: NDArray[np.float32], grid: ImageGrid) -> None:

@@ -134,7 +134,7 @@ def set_key(key, value, name="prompts.hs"):
         (set_key("number format", "signed integer"), "Check its byte order and number format"),
         (set_key("applied corrections", "{normalisation}"), "already corrected"),
         (set_key("name of data file", "../prompts.s"), "another folder"),
-        (set_key(";sparsepet record version", 2), "later release"),
+        (set_key(";sparsepet record version", 99), "later release"),
         (set_key(";sparsepet crystal mask", "AAAA"), "mask that is damaged"),
     ],
 )
@@ -158,7 +158,8 @@ def test_corrections_are_claimed_only_while_their_files_are_there(folder):
 
 
 def test_a_petric_folder_is_one_scan_whatever_else_it_holds(folder):
-    shutil.copy(folder / "additive_term.hs", folder / "randoms.hs")
+    for name in ("randoms.hs", "scatter.hs"):
+        shutil.copy(folder / "additive_term.hs", folder / name)
     (folder / "notes.txt").write_text("Bed 1")
     (series,) = find_raw_sets(folder.iterdir())
     assert [path.name for path in series.files[::2]] == ["prompts.hs", "mult_factors.hs", "additive_term.hs"]
