@@ -91,7 +91,7 @@ def _joined(beds: Sequence[BedImages], study: Study) -> Result:
 
     tests = [bed.report.significance for bed in beds]
     if significance := min(filter(None, tests), key=lambda test: test.threshold, default=None):
-        scores = [test and api.in_patient(test.scores, to) for test, to in zip(tests, transforms, strict=True)]
+        scores = [api.in_patient(test.scores, to) if test else None for test, to in zip(tests, transforms, strict=True)]
         significance = replace(significance, scores=stitcher.strongest(scores))
     shown = filled or beds[0]
     return Result(

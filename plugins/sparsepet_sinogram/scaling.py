@@ -20,7 +20,7 @@ class Scaling:
     def time_of(self, bed: api.ScanInfo) -> SliceTime | None:
         if not (bed.start and bed.duration_s):
             return None
-        return SliceTime(bed.start, bed.duration_s, self.reference and api.decay_factor(bed, self.reference))
+        return SliceTime(bed.start, bed.duration_s, api.decay_factor(bed, self.reference) if self.reference else None)
 
 
 def scaling(beds: Sequence[api.ScanInfo], calibration_factor: float | None) -> Scaling:
