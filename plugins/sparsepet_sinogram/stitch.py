@@ -30,14 +30,7 @@ class Stitcher:
         self._slices = np.arange(first, last + 1)
         self._affine = beds[0].affine.copy()
         self._affine[2, 3] += first * self._spacing_mm[0]
-        self._weights = np.array(
-            [
-                np.interp(self._slices, own, weight)
-                * (self._slices >= round(own[0]))
-                * (self._slices <= round(own[-1]))
-                for own, weight in zip(places, weights, strict=True)
-            ]
-        )
+        self._weights = np.array([self._spread(*pair) for pair in zip(places, weights, strict=True)])
 
     @property
     def heaviest(self) -> list[int]:
@@ -92,6 +85,11 @@ class Stitcher:
     def _places(self, bed: api.Volume) -> NDArray[np.float64]:
         first = (bed.affine[2, 3] - self._origin_mm) / self._spacing_mm[0]
         return round(first, 2) + np.arange(len(bed.values))
+
+    def _spread(self, places: NDArray[np.float64], weights: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Up to half a slice past its end, a bed counts only where no other does."""
+        beyond = np.maximum(places[0] - self._slices, self._slices - places[-1])
+        return np.interp(self._slices, places, weights) * np.select([beyond <= 0, beyond <= 0.5], [1, 1e-6])
 
     def _at(self, bed: api.Volume, wanted: NDArray[np.intp], degree: int = 3) -> NDArray[np.float32]:
         own = self._places(bed)
