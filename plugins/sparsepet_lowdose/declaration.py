@@ -31,7 +31,11 @@ PLUGIN = Plugin(
     summary="Predicts standard-dose brain PET from low-dose PET, with T1, FA and MD where there are any.",
     roles=(
         Role("pet", _pet_objection),
-        *(Role(kind.value, partial(_mr_objection, kind), required=False) for kind in _OPTIONAL),
+        # DWI only stands in for FA and MD, and a job that lacks those waits for them.
+        *(
+            Role(kind.value, partial(_mr_objection, kind), required=False, awaited=kind is not SeriesKind.DWI)
+            for kind in _OPTIONAL
+        ),
     ),
     run=Hook("sparsepet_lowdose.run:run", RunSettings),
     depends_on=lambda settings: [settings.model_folder],

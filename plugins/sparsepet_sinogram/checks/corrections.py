@@ -1,12 +1,31 @@
 """What the corrections found, and which of them the image lacks."""
 
 from sparsepet_clinical import api
+from sparsepet_clinical.plugin import Metric
 from sparsepet_sinogram.checks.report import Report
+
+_MEANINGS = {
+    "randoms_fraction": "The randoms, as a share of the prompts.",
+    "scatter_fraction": "The scatter, as a share of the prompts less the randoms.",
+    "tail_scale": "The scatter in the tails, against the simulated single scatter.",
+    "tail_misfit": "How far the tails' shape departs from the scatter's.",
+    "outside_map": "The share of the uptake that lies outside the attenuation map's body.",
+    "truncated": "The share of the uptake that lies past the edge of the attenuation map's field of view.",
+}
 
 
 def correction_findings(corrected: api.Corrected, report: Report) -> None:
     report.notes += corrected.notes
     report.warnings += corrected.warnings
+    report.metrics += [
+        Metric(name, 100 * corrected.measures[name], "%", meaning)
+        for name, meaning in _MEANINGS.items()
+        if name in corrected.measures
+    ]
+    if corrected.profile is not None:
+        from sparsepet_sinogram.checks.scatter_profile import scatter_profile  # Matplotlib is slow to load.
+
+        report.figures["Scatter"] = scatter_profile(corrected.profile)
     scan, known = corrected.acquisition, corrected.corrections
     # Terms that come ready-made without our record are taken to hold all that they should.
     lacking = [

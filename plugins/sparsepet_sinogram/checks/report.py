@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
 from PIL.Image import Image
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Metric, Significance
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass
 class Report:
     metrics: list[Metric] = field(default_factory=list)
-    figures: dict[str, Image | Figure] = field(default_factory=dict)
+    figures: dict[str, "Image | Figure"] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     significance: Significance | None = None
