@@ -35,6 +35,8 @@ _STUDIES_LACKING_NORM = """
     WHERE state IN ('running', 'held', 'done', 'failed') AND instr(json_extract(header, '$.needs'), 'norm') AND (
         state = 'failed' OR NOT EXISTS (
             SELECT 1 FROM job_inputs JOIN series AS own ON own.id = series WHERE job = jobs.id AND own.scanner_wide))
+    AND NOT EXISTS (SELECT 1 FROM jobs AS later WHERE later.id > jobs.id
+        AND (later.primary_series, later.plugin, later.called) = (jobs.primary_series, jobs.plugin, jobs.called))
 """
 
 

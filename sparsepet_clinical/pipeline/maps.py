@@ -17,6 +17,7 @@ from sparsepet_clinical.imaging.nifti import is_nifti, read_nifti_in_patient
 from sparsepet_clinical.imaging.resample import covered, resample
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.pipeline.map_choice import one_for_each_place
+from sparsepet_clinical.pipeline.pairing import check_one_patient
 
 _NAMED_UNITS = re.compile(r"(?<![a-z])per[-_ ]?([cm]m)\.nii(\.gz)?$", re.IGNORECASE)
 _FINEST_PIXEL_MM = 2.1
@@ -24,15 +25,18 @@ _FINEST_PIXEL_MM = 2.1
 _MAX_JOINED_VOXELS = 400_000_000
 
 
-def read_attenuation_map(path: str | Path, *, hardware: bool = False) -> Volume:
+def read_attenuation_map(path: str | Path, *, hardware: bool = False, for_scan: SeriesHeader | None = None) -> Volume:
     """The map in a DICOM folder or zip, or in a NIfTI file, in 1/mm and in the patient's coordinates.
 
     DICOM holds a mu-map or a CT, as one series or one for each bed. A NIfTI file's name ends in `_per_cm` or
     `_per_mm`, unless `write_nifti` recorded its units. A map of `hardware` need not be as dense as tissue.
+    A patient's map is refused if it names another patient than `for_scan` does.
     """
     path = Path(path)
     with tempfile.TemporaryDirectory(prefix="sparsepet-") as scratch:
         headers = map_series(path, Path(scratch), hardware=hardware)
+        if for_scan and not hardware:
+            check_one_patient(for_scan, headers)
         return joined([load_map(header) for header in headers])
 
 

@@ -72,11 +72,11 @@ def _scans(primaries: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
     """Those whose files have been found to belong together stay so. The others' headers decide."""
     keyed, nearby = defaultdict[Hashable, list[SeriesHeader]](list), defaultdict[Hashable, list[SeriesHeader]](list)
     for n, header in enumerate(primaries):
-        keyed[(header.scan_key, header.patient, header.study_uid) if header.scan_key else n].append(header)
-    for n, [header, *more] in enumerate(keyed.values()):
-        if not more:
+        if header.scan_key:
+            keyed[header.scan_key, header.patient, header.study_uid].append(header)
+        else:
             nearby[header.patient, _place(header, Scope.STUDY) or n].append(header)
-    scans = [sorted(beds, key=in_order) for beds in keyed.values() if len(beds) > 1]
+    scans = [sorted(beds, key=in_order) for beds in keyed.values()]
     scans += [scan for headers in nearby.values() for scan in chained_beds(headers)]
     found = {id(header): n for n, header in enumerate(primaries)}
     return sorted(scans, key=lambda beds: found[id(beds[0])])
@@ -123,7 +123,7 @@ class _Candidates:
         folders = {self._folder(header) for header in primaries if is_bare(header)}
         for role, header in ((role, h) for role in roles for h in series if not unsuitable(role, h)):
             places = {_place(header, role.scope)}
-            if header.kind is SeriesKind.NORM and not header.scanner:
+            if header.kind is SeriesKind.NORM:
                 places.add(_place(header, Scope.STUDY))
             for place in places - {None}:
                 self._by_place[role.name, place].append(header)
@@ -135,13 +135,20 @@ class _Candidates:
 
     def near(self, role: Role, beds: Sequence[SeriesHeader]) -> list[SeriesHeader]:
         places = {_place(bed, scope) for bed in beds for scope in (role.scope, Scope.STUDY)}
-        nearby = [header for place in places for header in self._by_place.get((role.name, place), ())]
+        nearby = {header for place in places for header in self._by_place.get((role.name, place), ())}
+        if role.scope is Scope.SCANNER and not is_bare(beds[0]):
+            nearby = {header for header in nearby if _may_be_one_scanner(header.scanner, beds[0].scanner)}
         folders = {self._folder(bed) for bed in beds if is_bare(bed)}
-        nearby += [header for folder in folders for header in self._by_folder.get((role.name, folder), ())]
+        nearby |= {header for folder in folders for header in self._by_folder.get((role.name, folder), ())}
         return sorted(nearby, key=in_order)
 
     def _folder(self, header: SeriesHeader) -> Path:
         return Path(os.path.abspath(self._origin(header.files[0]))).parent  # noqa: PTH100 (links stay as they lie)
+
+
+def _may_be_one_scanner(one: str, other: str) -> bool:
+    """Within a study, one of the two may lack its serial number."""
+    return all(ours == theirs for ours, theirs in zip(one.split(), other.split(), strict=False))
 
 
 def _place(header: SeriesHeader, scope: Scope) -> Hashable | None:

@@ -98,8 +98,8 @@ def with_map(
         raise InputError(f"{plugin.name} does not take the attenuation map {path}.")
     if not any(role.needed(bed, settings or plugin.run.settings.model_construct()) for bed in found.beds):
         raise InputError(f"{path} would not be used: the scan's own files, or a setting, already give its attenuation.")
-    if any(_differ(found.primary, header) for header in series):
-        raise InputError("The PET and its map are not of one patient: an ID, issuer, name or birth date differs.")
+    if series[0].kind is not SeriesKind.HARDWARE_MAP:
+        check_one_patient(found.primary, series)
     displaced = in_slots(role.name, filling(role.name, found.inputs))
     inputs = {slot: header for slot, header in found.inputs.items() if slot not in displaced}
     warnings = [w for w in found.warnings if f"role {role.name} " not in w and f"the {role.name} series" not in w]
@@ -112,6 +112,11 @@ def with_map(
         missing=missing,
         blocked=found.blocked if missing or role.name not in found.missing else found.primary.problem,
     )
+
+
+def check_one_patient(scan: SeriesHeader, maps: Sequence[SeriesHeader]) -> None:
+    if any(_differ(scan, header) for header in maps):
+        raise InputError("The scan and its map are not of one patient: an ID, issuer, name or birth date differs.")
 
 
 def _differ(one: SeriesHeader, other: SeriesHeader) -> bool:

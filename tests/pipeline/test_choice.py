@@ -44,6 +44,8 @@ def test_a_scan_waits_only_for_what_it_lacks():
 def test_the_norm_is_the_scanners_latest_before_the_scan_and_its_copies_are_one():
     others = norm("old", 3), norm("later", -0.1), norm("elsewhere", 0.1, scanner="mMR 8"), norm("copy", 1)
     assert chosen(SCAN, norm("norm", 1, study_uid="1.1"), *others)[1] == "scan norm"
+    for scanner, names in (("mMR", "scan own"), ("mMR 8", "scan")):
+        assert chosen(SCAN, norm("own", 1, study_uid="1.1", patient=SCAN.patient, scanner=scanner))[1] == names
     assert "made after the scan" in chosen(SCAN, *others[1:3])[0].warnings[0]
 
 

@@ -8,7 +8,7 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import write_nifti
 from sparsepet_clinical.pipeline.maps import joined
 from tests.support.dicom_files import GRIDS, save
-from tests.support.whole_body import ct_slices, cylinder, map_slices
+from tests.support.whole_body import bed, ct_slices, cylinder, map_slices
 
 
 def test_the_beds_maps_in_a_zip_are_joined_half_way_through_their_overlap(tmp_path):
@@ -74,3 +74,10 @@ def test_a_thin_table_is_hardware_and_no_patient(tmp_path):
     assert api.read_attenuation_map(tmp_path, hardware=True).values.max() == pytest.approx(0.0005)
     with pytest.raises(InputError, match="median"):
         api.read_attenuation_map(tmp_path)
+
+
+def test_a_map_of_another_patient_is_refused_unless_it_is_the_hardwares(tmp_path):
+    save(map_slices(PatientID="P2"), tmp_path)
+    assert api.read_attenuation_map(tmp_path, hardware=True, for_scan=bed("scan", 0)).values.any()
+    with pytest.raises(InputError, match="not of one patient"):
+        api.read_attenuation_map(tmp_path, for_scan=bed("scan", 0))

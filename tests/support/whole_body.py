@@ -21,7 +21,9 @@ from sparsepet_clinical.plugin import (
     SliceTime,
 )
 from sparsepet_clinical.tomography.corrections.decay import decay_factor
-from tests.support.dicom_files import affine_from, image_slices, mr_slices
+from tests.support import rdf
+from tests.support.dicom_files import affine_from, image_slices, mr_slices, pet_slices, save
+from tests.support.toy_site import write_distribution
 
 START = datetime(2025, 3, 1, 11)
 NEEDS = (SeriesKind.NORM, SeriesKind.ATTENUATION_MAP)
@@ -72,6 +74,26 @@ def ct_slices(hounsfield=None, pixel_mm=4.0, **attributes):
     return image_slices(stored, affine_from(np.eye(3), (pixel_mm, pixel_mm, 5), (-38, -38, 0)), **defaults | attributes)
 
 
+def write_bed(folder, number):
+    """A GE sinogram, which needs a norm and a map."""
+    folder.mkdir(parents=True, exist_ok=True)
+    geometry = rdf.ge_geometry()
+    info = replace(rdf.INFO, start=START + timedelta(seconds=190 * number), duration_s=180.0, bed_mm=15.0 * number)
+    return rdf.write_sinogram(folder / f"SINO000{number}", geometry, np.ones(geometry.shape), info=info)
+
+
+def write_norm(folder, days_before):
+    folder.mkdir(parents=True)
+    acquired = START - timedelta(days=days_before)
+    return rdf.write_norm(folder / "norm", rdf.ge_geometry(), np.ones((4, 32)), acquired=acquired)
+
+
+def packed(path, **study):
+    """The files of a container in the study of `map_slices`."""
+    [like, *_] = save(pet_slices(**study), path.parent / "like")
+    return api.pack(path, path.parent / f"packed-{path.name}", like=like)
+
+
 class StackSettings(RawSettings):
     calibrated: bool = False
     """Whether it claims to know the orientation."""
@@ -111,3 +133,7 @@ STACK = Plugin(
     roles=RAW_ROLES,
     run=Hook(f"{__name__}:stack", StackSettings),
 )
+
+
+def install_stack(site):
+    write_distribution(site, "stack", {"stack": f"{__name__}:STACK"})
