@@ -1,3 +1,29 @@
+# What most programs need. docs/api.md describes these.
+from .errors import InputError as InputError
+from .imaging.nifti import read_nifti as read_nifti
+from .imaging.nifti import write_nifti as write_nifti
+from .imaging.volume import Units as Units
+from .imaging.volume import Volume as Volume
+from .library.jobs import predict as predict
+from .library.jobs import reconstruct as reconstruct
+from .library.jobs import restore as restore
+from .library.jobs import run as run
+from .library.output import HeldError as HeldError
+from .library.output import Output as Output
+from .library.output import QaWarning as QaWarning
+from .library.series import Series as Series
+from .library.series import read_series as read_series
+from .library.write import write_dicom as write_dicom
+from .pipeline.batch import process as process
+from .pipeline.outcome import Outcome as Outcome
+from .raw.read import read_acquisition as read_acquisition
+from .tomography.acquisition import Acquisition as Acquisition
+from .tomography.grid import image_grid as image_grid
+from .tomography.osem import osem as osem
+from .tomography.projector import Projector as Projector
+
+# isort: split
+# The parts that plugins are built from.
 from .calibration.claims import Quantification as Quantification
 from .calibration.claims import conditions_of as conditions_of
 from .calibration.claims import quantify as quantify
@@ -16,9 +42,6 @@ from .dicom.read import read_suv as read_suv
 from .dicom.read import read_volume as read_volume
 from .dicom.read import suv_scale as suv_scale
 from .dicom.scan import scan as scan
-from .errors import InputError as InputError
-from .imaging.nifti import read_nifti as read_nifti
-from .imaging.nifti import write_nifti as write_nifti
 from .imaging.registration import coarsened as coarsened
 from .imaging.registration import displacement_mm as displacement_mm
 from .imaging.registration import register as register
@@ -32,17 +55,13 @@ from .imaging.resample import resample as resample
 from .imaging.resample import smoothed as smoothed
 from .imaging.resample import subdivided as subdivided
 from .imaging.volume import FWHM_PER_SIGMA as FWHM_PER_SIGMA
-from .imaging.volume import Units as Units
-from .imaging.volume import Volume as Volume
 from .models.export import export_onnx as export_onnx
 from .models.manifest import SHIPPED_MODELS as SHIPPED_MODELS
 from .models.manifest import Model as Model
 from .models.manifest import load_model as load_model
 from .models.manifest import write_manifest as write_manifest
 from .models.session import Session as Session
-from .pipeline.batch import process as process
 from .pipeline.maps import read_attenuation_map as read_attenuation_map
-from .pipeline.outcome import Outcome as Outcome
 from .pipeline.pack import pack as pack
 from .pipeline.release import release as release
 from .qa.record import QaRecord as QaRecord
@@ -57,7 +76,6 @@ from .raw.detect import find_raw_sets as find_raw_sets
 from .raw.interfile import read_header as read_header
 from .raw.petric import write_petric as write_petric
 from .raw.read import find_scans as find_scans
-from .raw.read import read_acquisition as read_acquisition
 from .raw.stir_geometry import read_geometry as read_geometry
 from .raw.stir_image import read_stir_image as read_stir_image
 from .raw.stir_image import write_stir_image as write_stir_image
@@ -87,8 +105,8 @@ from .simulate.scan import draw_counts as draw_counts
 from .simulate.scan import expected_scan as expected_scan
 from .staging import scratch_folder as scratch_folder
 from .staging import staged_folder as staged_folder
-from .tomography.acquisition import Acquisition as Acquisition
 from .tomography.corrections.correct import Corrected as Corrected
+from .tomography.corrections.correct import Profile as Profile
 from .tomography.corrections.correct import correct as correct
 from .tomography.corrections.decay import decay_factor as decay_factor
 from .tomography.corrections.decay import rate_per_count as rate_per_count
@@ -106,18 +124,15 @@ from .tomography.geometry import SinogramGeometry as SinogramGeometry
 from .tomography.geometry import spanned_segments as spanned_segments
 from .tomography.grid import ImageGrid as ImageGrid
 from .tomography.grid import default_protocol as default_protocol
-from .tomography.grid import image_grid as image_grid
 from .tomography.layout import Layout as Layout
 from .tomography.layout import parse_layout as parse_layout
 from .tomography.norm import Norm as Norm
 from .tomography.osem import Fork as Fork
-from .tomography.osem import osem as osem
 from .tomography.osem import subset_sensitivities as subset_sensitivities
 from .tomography.placement import Alignment as Alignment
 from .tomography.placement import in_patient as in_patient
 from .tomography.placement import in_scanner as in_scanner
 from .tomography.placement import scanner_to_patient as scanner_to_patient
-from .tomography.projector import Projector as Projector
 from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.scan_info import PatientPosition as PatientPosition
 from .tomography.scan_info import ScanInfo as ScanInfo

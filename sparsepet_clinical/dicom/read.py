@@ -49,6 +49,8 @@ def suv_scale(header: SeriesHeader) -> SuvScale:
     """The factor that turns `read_volume`'s values into SUVbw, from the headers alone."""
     if header.modality != "PT" or header.kind is SeriesKind.RAW_EMISSION:
         return SuvScale(None, _NOT_PET)
+    if not header.series_uid:
+        return SuvScale(None, "the image has no DICOM headers")
     try:
         return pet_scale(open_series(header, pixels=False).frames).suv
     except InputError as error:

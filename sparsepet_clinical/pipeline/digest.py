@@ -2,10 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
+import numpy as np
 from pydicom.filereader import read_dataset, read_preamble
 
 from sparsepet_clinical.dicom.header import SeriesHeader
@@ -34,6 +36,19 @@ def tree_sha256(path: Path) -> str:
         return file_sha256(path)
     files = (file for file in path.rglob("*") if file.is_file())
     return combine(file_sha256(file) + file.relative_to(path).as_posix() for file in files)
+
+
+def value_sha256(value: object) -> str:
+    """The digest of arrays, and of the dataclasses, sequences and mappings that hold them."""
+    if isinstance(value, np.ndarray):
+        parts = [f"{value.dtype}{value.shape}", hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+    elif is_dataclass(value):
+        parts = [value_sha256(getattr(value, each.name)) for each in fields(value)]
+    elif isinstance(value, Mapping | list | tuple):
+        parts = list(map(value_sha256, value.items() if isinstance(value, Mapping) else value))
+    else:
+        parts = [repr(value)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def combine(parts: Iterable[str]) -> str:

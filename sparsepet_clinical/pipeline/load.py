@@ -1,9 +1,10 @@
 """Turning a job's series into the arrays that a plugin sees, and remembering what its output inherits from them."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sparsepet_clinical.dicom.diffusion import fit_diffusion
 from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
@@ -39,11 +40,21 @@ def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input
 
 
 class Loaded:
-    """A job's inputs by role. The beds of a scan are read when the plugin asks, and only their headers are kept."""
+    """A job's inputs by role. The beds of a scan are read when the plugin asks, and only their headers are kept.
+
+    What is `given` in memory is copied in place of reading the header's files.
+    """
 
     def __init__(
-        self, plugin: Plugin, settings: Settings, headers: Mapping[str, SeriesHeader], scratch: Path, progress: Progress
+        self,
+        plugin: Plugin,
+        settings: Settings,
+        headers: Mapping[str, SeriesHeader],
+        scratch: Path,
+        progress: Progress,
+        given: Mapping[SeriesHeader, Any] | None = None,
     ) -> None:
+        self._given = given or {}
         self._headers, self._scratch, self._progress = headers, scratch, progress
         self._max_ages = {role.name: role.max_age(settings) for role in plugin.roles if role.max_age}
         self._scans: dict[SeriesHeader, ScanInfo] = {}
@@ -64,11 +75,12 @@ class Loaded:
     def source(self, orientation: Orientation | None) -> SeriesHeader | RawSource:
         """What the output takes its identity, times, dose and frame of reference from."""
         header = self.primary.header
+        is_array = header in self._given and not header.series_uid
         if header.kind is not SeriesKind.RAW_EMISSION:
-            return header
+            return RawSource(ScanInfo()) if is_array else header
         placed = [header, *(one for one in self._headers.values() if one.kind in MAP_KINDS)]
         frames = [one.frame_of_reference_uid for one in placed if orientation is Orientation.CALIBRATED]
-        identity = load_raw.raw_source(header).identity
+        identity = None if is_array else load_raw.raw_source(header).identity
         return RawSource(self._first_scan(), identity, next(filter(None, frames), ""), n_beds=len(self.primary.beds))
 
     def _input(self, role: Role, series: Sequence[SeriesHeader]) -> Input:
@@ -76,14 +88,17 @@ class Loaded:
         if first.kind is SeriesKind.RAW_EMISSION:
             beds = tuple(Bed(header, partial(self._load_bed, header)) for header in series)
             return Input(first, beds if role.all_beds else beds[0].load())
-        loaded = [load_input(header, self._scratch, self._progress) for header in series]
+        loaded = [self._load(header) for header in series]
         pieces = tuple(one.data for one in loaded if isinstance(one.data, Volume))
         return Input(first, joined(pieces), pieces=pieces) if len(pieces) > 1 else loaded[0]
 
+    def _load(self, header: SeriesHeader) -> Input:
+        if header in self._given:
+            return Input(header, deepcopy(self._given[header]))
+        return load_input(header, self._scratch, self._progress)
+
     def _load_bed(self, header: SeriesHeader) -> "Acquisition":
-        if header.problem:
-            raise InputError(header.problem)
-        scan = load_raw.load_acquisition(header, self._scratch, self._progress)
+        scan = self._load(header).beds[0].load()
         self._scans[header] = scan.info
         max_age = self._max_ages.get("norm")
         if scan.norm and max_age and not self.warnings:
