@@ -17,6 +17,7 @@ NAMES = (
     "projector",
     "sinogram_job",
     "list_mode",
+    "other_lists",
     "scatter",
     "low_dose",
     "commands",
