@@ -24,6 +24,7 @@ _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _BULK_BYTES = 2**16
 _LARGEST_KEPT_BYTES = 2**26
+_CREATOR_BYTES = 64
 _MAPPED_BYTES = 2**24
 _OVERHEAD_BYTES = 80
 _TOO_MUCH = f"its elements, bulk data aside, pass the limit of {MAX_HEADER_BYTES:,} bytes in memory"
@@ -101,6 +102,13 @@ def parse_items(
     except (DamageError, struct.error, RecursionError):
         return []
     return items
+
+
+def _is_kept(tag: int, length: int) -> bool:
+    """Of a large value, or one after the pixels. A private creator is needed to find its block."""
+    if tag >> 16 & 1:
+        return not tag & 0xFF00 and length <= _CREATOR_BYTES
+    return length <= _LARGEST_KEPT_BYTES
 
 
 def _has_vr(data: Buffer, position: int) -> bool:
@@ -227,7 +235,7 @@ class _Walk:
             self.n_pixel_bytes = length
         if tag == PIXEL_DATA:
             wanted = self.pixels
-        elif wanted := not (tag >> 16) & 1 and length <= _LARGEST_KEPT_BYTES:
+        elif wanted := _is_kept(tag, length):
             self.room -= length
         if wanted:
             values[tag] = self.data[start : start + length]

@@ -15,6 +15,7 @@ class RawContents:
     kind: Literal[SeriesKind.RAW_EMISSION, SeriesKind.NORM]
     holds: str
     scanner: str = ""
+    length_mm: float | None = None
     needs: tuple[SeriesKind, ...] = ()
     scan_key: str = ""
     info: ScanInfo
@@ -26,6 +27,7 @@ class RawContents:
             kind=self.kind,
             holds=self.holds,
             scanner=self.scanner or header.scanner,
+            length_mm=self.length_mm,
             needs=self.needs,
             scan_key=self.scan_key,
             acquired=info.start or header.acquired,

@@ -109,6 +109,12 @@ class RawFile:
             return f"{self.origin.scanner.name} {self.info.serial_number}".strip()
         return ""
 
+    @property
+    def length_mm(self) -> float | None:
+        with suppress(InputError):
+            return self.origin.scanner.n_rings * self.origin.scanner.ring_pitch_mm
+        return None
+
     @cached_property
     def identity(self) -> Dataset | None:
         """The patient and study, where the file names them."""

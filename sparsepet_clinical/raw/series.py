@@ -21,7 +21,12 @@ def contents_of(file: RawFile, raw_set: RawSet | None = None) -> RawContents:
         holds += ", with " + ", ".join(part.value for part in raw_set.companions)
     kind = SeriesKind.NORM if file.part in NORMS else SeriesKind.RAW_EMISSION
     return RawContents(
-        kind=kind, holds=holds, scanner=file.machine, needs=raw_set.needs if raw_set else (), info=file.info
+        kind=kind,
+        holds=holds,
+        scanner=file.machine,
+        length_mm=file.length_mm,
+        needs=raw_set.needs if raw_set else (),
+        info=file.info,
     )
 
 
