@@ -5,11 +5,11 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN python -m venv /opt/sparsepet \
     && /opt/sparsepet/bin/pip install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.13.0
 COPY . /source
-RUN /opt/sparsepet/bin/pip install --no-cache-dir /source
+RUN /opt/sparsepet/bin/pip install --no-cache-dir "/source[dask]"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin sparsepet \
-    && install -d -o sparsepet -g sparsepet -m 0700 /node /cache
+    && install -d -o sparsepet -g sparsepet -m 0700 /node /cache /shared /cluster-tls
 COPY --from=build /opt/sparsepet /opt/sparsepet
 # numba and matplotlib keep caches, and the installation is read-only.
 ENV PATH=/opt/sparsepet/bin:$PATH HOME=/cache NUMBA_CACHE_DIR=/cache/numba MPLCONFIGDIR=/cache/matplotlib

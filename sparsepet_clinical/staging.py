@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,11 +27,11 @@ def sync(path: Path) -> None:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """An empty, private folder under `parent`, removed on exit. What killed processes left is removed too."""
-    for lock in parent.glob(f"{PARTIAL_PREFIX}*/lock"):
-        # "files" is made under the lock, so without it the owner may be about to take the lock.
-        if lock.with_name("files").exists():
-            with suppress(Timeout, OSError), FileLock(lock, blocking=False):
-                shutil.rmtree(lock.parent)
+    # "files" is made under the lock, so without it the owner may be about to take the lock.
+    for files in parent.glob(f"{PARTIAL_PREFIX}*/files"):
+        lock = files.with_name("lock")  # If it is missing, a worker wrote here after the owner had left.
+        with suppress(Timeout, OSError), FileLock(lock, blocking=False) if lock.exists() else nullcontext():
+            shutil.rmtree(files.parent)
     try:
         parent.mkdir(parents=True, exist_ok=True)
         temporary = tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=parent)
@@ -41,11 +41,6 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         folder = Path(name, "files")
         folder.mkdir()
         yield folder
-
-
-def scratch_remains(scratch: Path) -> Path | None:
-    """If a `scratch_folder` has ended, what a straggler has made anew in its place, which nothing would remove."""
-    return None if scratch.with_name("lock").exists() else scratch.parent
 
 
 @contextmanager

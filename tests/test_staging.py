@@ -22,9 +22,11 @@ def test_a_folder_appears_only_when_its_block_succeeds(tmp_path):
 def test_what_a_killed_process_left_is_removed_but_a_living_ones_is_not(tmp_path):
     (tmp_path / ".partial-dead/files").mkdir(parents=True)
     (tmp_path / ".partial-dead/lock").touch()
+    (tmp_path / ".partial-straggler/files/job").mkdir(parents=True)
     with scratch_folder(tmp_path) as living, scratch_folder(tmp_path):
         assert living.exists()
         assert not (tmp_path / ".partial-dead").exists()
+        assert not (tmp_path / ".partial-straggler").exists()
 
 
 def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from pkgutil import resolve_name
 
+from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.failure import Failure, failure_of
 from sparsepet_clinical.pipeline.job import Job
-from sparsepet_clinical.plugin.contract import Progress
+from sparsepet_clinical.plugin.contract import Hook, Progress
 from sparsepet_clinical.plugin.discovery import discover
 
 _OOM_SCORE = "500"
@@ -49,9 +49,9 @@ def _prepare(lifeline: int) -> None:
     threading.Thread(target=_exit_with_owner, args=(lifeline,), daemon=True).start()
     with suppress(OSError):  # If memory runs out before the owner notices, Linux is to end this process first.
         Path("/proc/self/oom_score_adj").write_text(_OOM_SCORE, encoding="ascii")
-    for target in ("sparsepet_clinical.pipeline.run:run_job", *(p.run.target for p in discover().plugins.values())):
-        with suppress(Exception):  # The job that needs it will report the cause.
-            resolve_name(target)
+    for hook in (Hook("sparsepet_clinical.pipeline.run:run_job"), *(one.run for one in discover().plugins.values())):
+        with suppress(InputError):  # The job that needs it will report the cause.
+            hook.load()
     gc.freeze()  # Or each collection would walk through all of torch.
 
 

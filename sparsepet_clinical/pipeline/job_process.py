@@ -49,6 +49,11 @@ class JobProcess:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def cannot_start(self) -> bool:
+        """Whether it ended with an error of its own before it was ready."""
+        return self._ready_mb is None and (self._process.poll() or 0) > 0
+
     def revive(self) -> None:
         """Replace the process if it has ended."""
         if self._process.poll() is not None:

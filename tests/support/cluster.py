@@ -8,6 +8,11 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+import pytest
+
+from tests.support import tiny_plugin
+from tests.support.namespace import private_network
 from tests.support.node import eventually
 
 _DASK = [sys.executable, "-P", "-m", "dask"]
@@ -49,6 +54,11 @@ class DaskCluster:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
+    def owner_of(self, pid):
+        """The name of the worker whose job process it is."""
+        parents = {parent.pid for parent in psutil.Process(pid).parents()}
+        return next(name for name, process in self.processes.items() if process.pid in parents)
+
     def logs(self):
         return "\n".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
 
@@ -77,3 +87,31 @@ def dask_cluster(folder, identity=None):
         yield cluster
     finally:
         cluster.kill(*cluster.processes)
+
+
+@pytest.fixture
+def tiny_site(tmp_path_factory, monkeypatch):
+    """Only the tiny plugin is installed, and the test has a network of its own."""
+    site = tmp_path_factory.mktemp("site")
+    monkeypatch.setenv("PYTHONPATH", tiny_plugin.install(site)["PYTHONPATH"])
+    monkeypatch.syspath_prepend(site)
+    with private_network():
+        yield site
+
+
+def blind_to(folder):
+    """A `prefix` for a worker that finds `folder` empty, as one on another machine would."""
+    return ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', folder]
+
+
+def held_at(latch, n_runs=1):
+    """The job processes that wait at the tiny plugin's latch, oldest first, once there have been so many."""
+    eventually(lambda: len(list(latch.iterdir())) >= n_runs, 120)
+    return [int(path.name) for path in sorted(latch.iterdir(), key=lambda path: path.stat().st_mtime_ns)]
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -63,11 +63,14 @@ class ServedNode:
 
 
 @contextmanager
-def serving(tmp_path, more_toml=""):
-    """A node that has no waits and delivers to `node.pacs`. `more_toml` ends its node.toml."""
+def serving(tmp_path, more_toml="", files=None):
+    """A node that has no waits and delivers to `node.pacs`. `more_toml` ends its node.toml; `files` lie beside."""
     with closing(StandInPacs(tmp_path / "pacs")) as pacs:
         node = ServedNode(tmp_path / "node", pacs)
         node.folder.mkdir()
+        for name, text in (files or {}).items():
+            (node.folder / name).parent.mkdir(exist_ok=True)
+            (node.folder / name).write_text(text)
         settings = f'port = 0\nsend_to = ["{pacs.address}"]\nquiet_s = 0.5\noptional_wait_s = 0\nretry_s = 0.1\n'
         (node.folder / "node.toml").write_text(settings + more_toml)
         try:

@@ -28,7 +28,7 @@ _LOG = logging.getLogger(__name__)
 _WATCH_S = 0.1
 _RESTART_S = 60
 """After the cluster was upset, a job that the remaining workers refuse waits this long for the others."""
-_LET_GO_S = 5
+_LET_GO_S = 3
 _MOST_NAMED = 4
 
 
@@ -91,7 +91,7 @@ class Cluster:
             folder = scratch / f"{parcel.job.name}-{uuid.uuid4().hex[:12]}"
             folder.mkdir()
             try:
-                errand = Errand(partial(parcel.run, folder), bounds, folder, scratch)
+                errand = Errand(partial(parcel.run, folder), bounds, folder)
                 worker, failure = self._follow(errand, roster, refusals, progress, is_wanted)
                 if not failure:
                     _move(folder / parcel.job.name, out / parcel.job.name)
@@ -100,7 +100,7 @@ class Cluster:
                 shutil.rmtree(folder, ignore_errors=True)
             if failure.is_refusal:
                 refusals[worker] = failure.reason
-            elif failure.is_blameless:
+            elif failure.is_blameless or (failure == LOST and self._ends_soon(roster.session)):
                 time.sleep(_WATCH_S)
             else:
                 return failure
@@ -134,6 +134,13 @@ class Cluster:
         finally:
             if future.cancel() and (worker := _claimant(claim)):
                 self._await_release(worker, claim)
+
+    def _ends_soon(self, session: str | None) -> bool:
+        """A scheduler that is shut down sends its workers away first, and that is no crash of theirs."""
+        deadline = time.monotonic() + _LET_GO_S
+        while self._connection.roster.session == session and time.monotonic() < deadline:
+            time.sleep(_WATCH_S)
+        return self._connection.roster.session != session
 
     def _await_release(self, worker: str, claim: Path) -> None:
         """A worker that is told to stop ends the job, and then removes its folder."""

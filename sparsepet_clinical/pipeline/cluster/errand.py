@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import sparsepet_clinical
 from sparsepet_clinical.pipeline.failure import STOPPED, Failure, failure_of
 from sparsepet_clinical.pipeline.job_process import Bounds, JobProcess
-from sparsepet_clinical.staging import scratch_remains
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -26,12 +25,11 @@ _IDLE: LifoQueue[JobProcess] = LifoQueue()
 
 @dataclass(frozen=True, repr=False)
 class Errand:
-    """One try at a job. `folder` is its own, and lies in the client's `scratch`. Like a parcel, it has no repr."""
+    """One try at a job. `folder` is its own. Like a parcel, it has no repr."""
 
     task: Callable[[], Failure | None]
     bounds: Bounds
     folder: Path
-    scratch: Path
 
 
 def software_version() -> str:
@@ -71,10 +69,11 @@ def _run(errand: Errand, worker: "Worker") -> Failure | None:
     try:
         process.revive()
         failure = process.run(errand.task, errand.bounds, is_wanted)
+        is_broken = process.cannot_start
         process.keep_warm()
     finally:
         _IDLE.put(process)
-    if is_wanted():
-        return failure
-    shutil.rmtree(scratch_remains(errand.scratch) or errand.folder, ignore_errors=True)
-    return STOPPED
+    if not is_wanted():
+        shutil.rmtree(errand.folder, ignore_errors=True)
+        return STOPPED
+    return Failure("cannot start a process for jobs: run `doctor` there", is_refusal=True) if is_broken else failure

@@ -1,0 +1,1 @@
+from tests.support.cluster import tiny_site  # noqa: F401
