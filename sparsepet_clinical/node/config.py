@@ -128,7 +128,7 @@ class NodeConfig(Settings):
     job_memory_mb: float | None = Field(default=None, gt=0)
     """A job that takes more memory is stopped, and fails. If not set, the workers share 80 % of the machine's."""
     job_attempts: int = Field(default=3, ge=1)
-    """A job fails when a crash, of its worker or of the node, has cut it off this many times."""
+    """A job fails when a crash, of its worker or of the node, or a disk that it filled has cut it off this often."""
     drain_s: _Seconds = 60
     """When told to stop, the node gives running jobs and their deliveries this many seconds to finish."""
     retry_s: _Seconds = Field(default=5, gt=0)

@@ -21,9 +21,10 @@ from sparsepet_clinical.plugin.discovery import discover
 _OOM_SCORE = "500"
 
 
-def serve_tasks(channel: int, lifeline: int) -> None:
-    """Say None when ready, and answer each task with None or a `Failure`. Both arguments are file descriptors."""
+def serve_tasks(channel: int, lifeline: int, preloads: bool) -> None:
+    """Say None when ready, and answer each task with None or a `Failure`. The numbers are file descriptors."""
     _prepare(lifeline)
+    _load(preloads)
     owner = Connection(channel)
     owner.send(None)
     while True:
@@ -42,14 +43,19 @@ def run_in(temporary: Path, job: Job, out: Path, progress: Progress) -> None:
 
 
 def _prepare(lifeline: int) -> None:
-    """Tie this process to its owner's life, and import the plugins before the first job needs them."""
+    """Tie this process to its owner's life."""
     for number in (signal.SIGINT, signal.SIGTERM):  # A service manager signals us too, but the node drains.
         signal.signal(number, lambda received, frame: None)
     os.umask(0o077)
     threading.Thread(target=_exit_with_owner, args=(lifeline,), daemon=True).start()
     with suppress(OSError):  # If memory runs out before the owner notices, Linux is to end this process first.
         Path("/proc/self/oom_score_adj").write_text(_OOM_SCORE, encoding="ascii")
-    for hook in (Hook("sparsepet_clinical.pipeline.run:run_job"), *(one.run for one in discover().plugins.values())):
+
+
+def _load(with_plugins: bool) -> None:
+    """Import what jobs need before the first comes."""
+    hooks = [plugin.run for plugin in discover().plugins.values()] if with_plugins else []
+    for hook in (Hook("sparsepet_clinical.pipeline.run:run_job"), *hooks):
         with suppress(InputError):  # The job that needs it will report the cause.
             hook.load()
     gc.freeze()  # Or each collection would walk through all of torch.
@@ -76,6 +82,7 @@ def _exit_with_owner(lifeline: int) -> None:
 
 
 if __name__ == "__main__":
-    for descriptor in (descriptors := list(map(int, sys.argv[1:]))):
+    channel, lifeline, preloads = map(int, sys.argv[1:])
+    for descriptor in (channel, lifeline):
         os.set_inheritable(descriptor, False)
-    serve_tasks(*descriptors)
+    serve_tasks(channel, lifeline, bool(preloads))

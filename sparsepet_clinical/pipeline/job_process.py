@@ -42,7 +42,7 @@ class JobProcess:
     """It is a new interpreter and never a fork, which torch would not survive. `on_end` tidies up after it."""
 
     def __init__(self, on_end: Callable[[int], None] = lambda pid: None) -> None:
-        self._on_end = on_end
+        self._on_end, self._preloads = on_end, True
         self._start()
 
     @property
@@ -51,12 +51,13 @@ class JobProcess:
 
     @property
     def cannot_start(self) -> bool:
-        """Whether it ended with an error of its own before it was ready."""
-        return self._ready_mb is None and (self._process.poll() or 0) > 0
+        """Whether it ended with an error of its own before it was ready, and through no plugin."""
+        return self._ready_mb is None and not self._preloads and (self._process.poll() or 0) > 0
 
     def revive(self) -> None:
-        """Replace the process if it has ended."""
-        if self._process.poll() is not None:
+        """Replace the process if it has ended. If importing a plugin may have ended it, the next imports none early."""
+        if (code := self._process.poll()) is not None:
+            self._preloads &= self._ready_mb is not None or code == -signal.SIGKILL
             self.close()
             self._start()
 
@@ -101,7 +102,7 @@ class JobProcess:
         self._ready_mb: float | None = None
         (connection, channel), (watched, lifeline) = Pipe(), Pipe(duplex=False)
         with channel, watched:
-            self._process = launch(channel.fileno(), watched.fileno())
+            self._process = launch((channel.fileno(), watched.fileno()), preloads=self._preloads)
         self._connection, self._lifeline = connection, lifeline
 
     def _await_answer(
@@ -129,13 +130,13 @@ class JobProcess:
         return []
 
 
-def launch(*descriptors: int) -> "subprocess.Popen[bytes]":
+def launch(descriptors: tuple[int, int], *, preloads: bool) -> "subprocess.Popen[bytes]":
     """It leads a group, so that whatever a job starts can be ended with it. What it prints may name a patient.
 
     `multiprocessing` would not do: it lets a Dask worker under a nanny start no process.
     """
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "sparsepet_clinical.pipeline.child", *map(str, descriptors)],
+        [sys.executable, "-P", "-m", "sparsepet_clinical.pipeline.child", *map(str, (*descriptors, int(preloads)))],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

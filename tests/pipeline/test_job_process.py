@@ -7,13 +7,25 @@ from sparsepet_clinical.pipeline.job_process import Bounds, JobProcess
 from sparsepet_clinical.plugin.contract import no_progress
 from tests.support.cluster import has_ended, tiny_site  # noqa: F401
 from tests.support.dicom_files import only_series
+from tests.support.node import eventually
 from tests.support.tiny_plugin import TINY, TinySettings
-from tests.support.toy_site import save_pet
+from tests.support.toy_site import save_pet, write_distribution
+
+FATAL = """
+from dataclasses import replace
+from tests.support.tiny_plugin import TINY, Hook
+PLUGIN = replace(TINY, name="fatal", run=Hook("fatal_run:run"))
+"""
 
 
-def test_a_process_that_keeps_a_jobs_memory_is_ended_and_its_result_stands(tmp_path, tiny_site):  # noqa: F811
+def test_neither_a_fatal_import_nor_memory_that_a_job_keeps_costs_other_jobs(tmp_path, tiny_site):  # noqa: F811
     save_pet(tmp_path / "pet")
+    write_distribution(tiny_site, "fatal", {"fatal": "fatal:PLUGIN"})
+    (tiny_site / "fatal.py").write_text(FATAL)
+    (tiny_site / "fatal_run.py").write_text("import os; os._exit(7)")
     with closing(JobProcess()) as process:
+        eventually(lambda: has_ended(process.pid))
+        process.revive()
         for keep_mb in (0, 600):
             job = make_job(TINY, TinySettings(keep_mb=keep_mb), {"pet": only_series(tmp_path / "pet")})
             task = partial(run_in, tmp_path / "temporary", job, tmp_path, no_progress)

@@ -86,10 +86,10 @@ def fork_workers():
                     os.close(int(descriptor.name))
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        child.serve_tasks(*own)
+        child.serve_tasks(*own, preloads=True)
 
     class Fork:
-        def __init__(self, *descriptors):
+        def __init__(self, descriptors, preloads):
             self._process = multiprocessing.get_context("fork").Process(target=serve_tasks, args=descriptors)
             self._process.start()
             self.pid = self._process.pid
