@@ -1,4 +1,4 @@
-"""`sparsify`: remove detectors or counts from a full scan."""
+"""`sparsify`: remove detectors, counts or time from a scan, or split it in two."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,22 +9,35 @@ from sparsepet_clinical.cli.options import OutOption
 
 
 def sparsify(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A raw scan's folder or header.")],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="One raw scan's folder, file or zip.")],
     out: OutOption,
     layout: Annotated[
         str | None,
-        typer.Option(help="The crystals to keep. [default: chessboard:1x1, or full with --keep-fraction]"),
+        typer.Option(help="The crystals to keep. By default chessboard:1x1, or full with --keep-fraction or --window."),
     ] = None,
     keep_fraction: Annotated[float | None, typer.Option(help="The share of the counts to keep, at random.")] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="START:STOP", help="The seconds of a list to keep, such as 0:150.")
+    ] = None,
+    rest: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the other events here, to make a training pair.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the random choice of counts.")] = 0,
 ) -> None:
-    """Remove detectors or counts from a full scan, and record what was done."""
-    from sparsepet_clinical.raw.read import scan_files
-    from sparsepet_clinical.raw.sparsify import sparsify_files
-    from sparsepet_clinical.staging import staged_folder
+    """Remove detectors, counts or time from a full scan, and record what was done."""
+    from sparsepet_clinical.cli.progress import progress_bars
+    from sparsepet_clinical.pipeline.sparsify import sparsify as sparsify_scan
+    from sparsepet_clinical.raw.cut import parse_window
+    from sparsepet_clinical.raw.sparsify import Thinning
 
-    layout = layout or ("chessboard:1x1" if keep_fraction is None else "full")
-    files = scan_files(source)
-    with staged_folder(out) as folder:
-        before, after = sparsify_files(files, folder, layout, 1 if keep_fraction is None else keep_fraction, seed)
-    typer.echo(f"Kept {after:,.0f} of {before:,.0f} events with the layout {layout}, in {out}")
+    thinning = Thinning(
+        layout=layout or ("chessboard:1x1" if keep_fraction is None and window is None else "full"),
+        keep_fraction=1 if keep_fraction is None else keep_fraction,
+        window_s=None if window is None else parse_window(window),
+        seed=seed,
+    )
+    with progress_bars() as progress:
+        n_read, n_kept, *others = sparsify_scan(source, out, thinning, rest=rest, progress=progress)
+    typer.echo(f"Kept {n_kept:,.0f} of {n_read:,.0f} events with the layout {thinning.layout}, in {out}")
+    for n_events in others:
+        typer.echo(f"Kept {n_events:,.0f} others, in {rest}")

@@ -32,7 +32,7 @@ def load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) ->
     """One bed. A container is unpacked under `scratch`."""
     from sparsepet_clinical.raw.read import read_acquisition  # It loads what images do not need.
 
-    scan = _load(header, scratch, progress, read_acquisition)
+    scan = with_files(header, scratch, progress, read_acquisition)
     info = replace(scan.info, n_beds=scan.info.n_beds or header.n_beds)
     if is_container(header):
         info = with_position(info, read_container_header(header.files[0]))
@@ -42,7 +42,7 @@ def load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) ->
 def load_norm(header: SeriesHeader, scratch: Path, progress: Progress) -> "Norm":
     from sparsepet_clinical.raw.read import decode_norm
 
-    return _load(header, scratch, progress, decode_norm)
+    return with_files(header, scratch, progress, decode_norm)
 
 
 def raw_source(header: SeriesHeader) -> RawSource:
@@ -62,7 +62,9 @@ def is_container(header: SeriesHeader) -> bool:
     return bool(header.series_uid) and not header.is_wrapped
 
 
-def _load(header: SeriesHeader, scratch: Path, progress: Progress, read: Callable[[Sequence[Path]], Loaded]) -> Loaded:
+def with_files(
+    header: SeriesHeader, scratch: Path, progress: Progress, read: Callable[[Sequence[Path]], Loaded]
+) -> Loaded:
     if header.problem:
         raise InputError(header.problem)
     if not is_container(header):
@@ -74,6 +76,6 @@ def _load(header: SeriesHeader, scratch: Path, progress: Progress, read: Callabl
         found = [one for one in series if one.kind is header.kind]
         if len(found) != 1:
             raise InputError(f"The raw container holds {len(found)} scans that can be read, and needs one.")
-        return _load(with_own_norm(found[0], series), scratch, progress, read)
+        return with_files(with_own_norm(found[0], series), scratch, progress, read)
     except Exception as error:  # Scanners name raw files after the patient, and the node logs the cause.
         raise InputError(without_words(explain(error), {path.stem for path in files} - _PLAIN_STEMS)) from None

@@ -2,12 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset
 
+from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.dicom.raw_pack import write_container
@@ -40,26 +41,40 @@ def pack(
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         found = gather([source], scratch)
-        beds = [with_own_norm(bed, found.series) for bed in _one_scan(source, found)]
-        maps = [one for one in found.series if one.kind in _MAPS and SeriesKind.ATTENUATION_MAP in beds[0].needs]
-        if problem := next((one.problem for one in maps if one.problem), None):
-            raise InputError(f"The attenuation map beside the scan cannot be used: {problem}")
+        beds = [with_own_norm(bed, found.series) for bed in one_scan(source, found)]
+        maps = maps_beside(beds, found)
         identities = [packed_identity(raw_source(bed).identity, maps, like, patient_id, scratch) for bed in beds]
-        contents = [_contents(bed, identity) for bed, identity in zip(beds, identities, strict=True)]
-        if len(beds) > 1 and beds[0].scan_key:
-            contents = _as_one_scan(beds, contents, identities)
-        written = []
-        for bed, identity, one in zip(beds, identities, contents, strict=True):
-            written += write_container(
-                _named_apart(bed.files, scratch), out, identity, one.info, progress, contents=one
-            )
-        return written + [path for one in maps for path in _copied(one, out)]
+        return write_beds(beds, identities, out, scratch, progress) + copy_maps(maps, out)
 
 
-def _one_scan(source: Path, found: Found) -> list[SeriesHeader]:
-    raw = [
-        one for one in found.series if one.kind in (SeriesKind.RAW_EMISSION, SeriesKind.NORM) and not is_container(one)
-    ]
+def maps_beside(beds: Sequence[SeriesHeader], found: Found) -> list[SeriesHeader]:
+    maps = [one for one in found.series if one.kind in _MAPS and SeriesKind.ATTENUATION_MAP in beds[0].needs]
+    if problem := next((one.problem for one in maps if one.problem), None):
+        raise InputError(f"The attenuation map beside the scan cannot be used: {problem}")
+    return maps
+
+
+def write_beds(
+    beds: Sequence[SeriesHeader], identities: Sequence[Dataset], out: Path, scratch: Path, progress: Progress
+) -> list[Path]:
+    whose = dict(zip(beds, identities, strict=True))
+    contents = {bed: _contents(bed, identity) for bed, identity in whose.items()}
+    for scan in [beds] if beds[0].scan_key else chained_beds(beds):
+        contents |= _as_one_scan(scan, contents, whose)
+    written = []
+    for bed, one in contents.items():
+        written += write_container(_named_apart(bed.files, scratch), out, whose[bed], one.info, progress, contents=one)
+    return written
+
+
+def copy_maps(maps: Sequence[SeriesHeader], out: Path) -> list[Path]:
+    return [path for one in maps for path in _copied(one, out)]
+
+
+def one_scan(source: Path, found: Found, *, containers: bool = False) -> list[SeriesHeader]:
+    """The beds of the one scan that was found, or else its norm."""
+    raw = [one for one in found.series if one.kind in (SeriesKind.RAW_EMISSION, SeriesKind.NORM)]
+    raw = [one for one in raw if containers or not is_container(one)]
     beds = [one for one in raw if one.kind is SeriesKind.RAW_EMISSION]
     # Beside its list, a scanner exports the same counts as a sinogram that it has compressed.
     sound = {(one.acquired, one.bed_mm) for one in beds if one.acquired and not one.problem}
@@ -73,7 +88,7 @@ def _one_scan(source: Path, found: Found) -> list[SeriesHeader]:
     if problem := next((one.problem for one in beds if one.problem), None):
         raise InputError(problem)
     if found.unreadable:
-        raise InputError(f"Nothing was packed, since this may be part of the scan: {found.unreadable[0].reason}")
+        raise InputError(f"Nothing was written, since this may be part of the scan: {found.unreadable[0].reason}")
     scans = {one.scan_key or (one.patient, one.study_uid or one.files) for one in beds}
     if len(scans) > 1:
         raise InputError(f"{source} holds {len(scans)} scans. Name the header file or folder of one.")
@@ -83,9 +98,7 @@ def _one_scan(source: Path, found: Found) -> list[SeriesHeader]:
 def _contents(header: SeriesHeader, identity: Dataset) -> RawContents:
     if header.kind is SeriesKind.NORM:
         info = raw_source(header).scan
-        return RawContents(
-            kind=SeriesKind.NORM, holds=f"Container of {header.holds}", scanner=header.scanner, info=info
-        )
+        return RawContents(kind=header.kind, holds=f"Container of {header.holds}", scanner=header.scanner, info=info)
     raw_set = open_raw_set(header.files)
     contents = contents_of(raw_set.emission, raw_set)
     info = replace(with_position(contents.info, identity), n_beds=header.n_beds)
@@ -93,19 +106,22 @@ def _contents(header: SeriesHeader, identity: Dataset) -> RawContents:
 
 
 def _as_one_scan(
-    beds: Sequence[SeriesHeader], contents: Sequence[RawContents], identities: Sequence[Dataset]
-) -> list[RawContents]:
-    """What joined bare beds, their folders and names, is lost in packing. They also need one study."""
+    beds: Sequence[SeriesHeader], contents: Mapping[SeriesHeader, RawContents], whose: Mapping[SeriesHeader, Dataset]
+) -> dict[SeriesHeader, RawContents]:
+    """Give beds one key, one study and their count, so that a node waits for all of them and no longer."""
+    if len(beds) == 1:
+        return {}
+    if lacking := missing_beds(sorted(beds, key=in_order)):
+        raise InputError(f"{lacking} Add what is missing, or give each bed on its own.")
     scan_key = derived_uid("packed beds", *sorted(file_sha256(path) for bed in beds for path in bed.files[:2]))
     start = min((bed.acquired for bed in beds if bed.acquired), default=None)
-    for identity in identities:
+    for identity in (whose[bed] for bed in beds):
         if not identity.get("StudyInstanceUID"):
             identity.StudyInstanceUID = derived_uid("container study", scan_key, str(identity.PatientID))
             if start:
                 identity.StudyDate, identity.StudyTime = format_date(start), format_time(start)
-    return [
-        replace(one, scan_key=scan_key, info=replace(one.info, n_beds=one.info.n_beds or len(beds))) for one in contents
-    ]
+    infos = {bed: replace(contents[bed].info, n_beds=len(beds)) for bed in beds}
+    return {bed: replace(contents[bed], scan_key=scan_key, info=info) for bed, info in infos.items()}
 
 
 def _named_apart(files: Sequence[Path], scratch: Path) -> Sequence[Path]:

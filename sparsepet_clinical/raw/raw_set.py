@@ -45,16 +45,12 @@ class RawSet:
         return tuple(path for each in (self.emission, *self.companions.values()) for path in each.files)
 
     @property
-    def companion_files(self) -> tuple[Path, ...]:
-        """Those of the norm and the maps, which hold for any part of the scan's counts."""
-        return tuple(path for part, each in self.companions.items() if part not in TERMS for path in each.files)
-
-    @property
     def needs(self) -> tuple[SeriesKind, ...]:
         """What a vendor's raw data lacks, and another series could give."""
-        if not self.emission.info.vendor or any(part in self.companions for part in PETRIC_TERMS):
+        terms = self.companions.keys() & set(PETRIC_TERMS)
+        if not self.emission.info.vendor or (terms and not _takes_maps(self.emission, terms)):
             return ()
-        has_norm = self.part is Part.PETSIRD or any(part in self.companions for part in RIVALS[0])
+        has_norm = bool(terms) or self.part is Part.PETSIRD or any(part in self.companions for part in RIVALS[0])
         return (SeriesKind.NORM,) * (not has_norm) + (SeriesKind.ATTENUATION_MAP,) * (
             Part.MU_MAP not in self.companions
         )
@@ -77,12 +73,17 @@ def suited(emission: RawFile, files: Iterable[RawFile]) -> list[RawFile]:
     terms = {each.part for each in files} & set(PETRIC_TERMS)
     if not terms or emission.header is None:
         return files
+    usable = (*PETRIC_TERMS, *(MAPS if _takes_maps(emission, terms) else ()))
+    return [each for each in files if each.part in usable]
+
+
+def _takes_maps(emission: RawFile, terms: set[Part]) -> bool:
+    """Whether our record says what the PETRIC `terms` hold, and that it is not attenuation."""
     recorded: tuple[str, ...] = ()
     with suppress(InputError):
-        recorded = recorded_corrections(emission.header)
+        recorded = recorded_corrections(emission.interfile)
     is_known = all({Part.FACTORS: "NORM", Part.ADDITIVE: "RAN"}[part] in recorded for part in terms)
-    usable = (*PETRIC_TERMS, *(MAPS if is_known and "ATTN" not in recorded else ()))
-    return [each for each in files if each.part in usable]
+    return is_known and "ATTN" not in recorded
 
 
 def _fits(emission: RawFile, other: RawFile) -> bool:

@@ -1,17 +1,18 @@
 """Writing parts of a list as lists of their own, in one pass over it."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.cut import Cut
-from sparsepet_clinical.raw.interfile import OWN_PREFIX, Header, header_lines, plain
+from sparsepet_clinical.raw.interfile import Header
 from sparsepet_clinical.raw.record import record_entries
+from sparsepet_clinical.raw.rewrite import rewritten
 from sparsepet_clinical.raw.siemens.binning import Binner
 from sparsepet_clinical.raw.siemens.events import address_tables, on_present
 from sparsepet_clinical.raw.siemens.listmode import WORD_COUNT_KEY, word_chunks
@@ -27,8 +28,9 @@ _LIST = "list.l"
 class ListPart:
     """It keeps every tag of its window, so its singles are the true ones. Its clock starts at 0."""
 
-    def __init__(self, header: Header, cut: Cut) -> None:
+    def __init__(self, header: Header, cut: Cut, folder: Path) -> None:
         self._header, self._cut, self._frame = header, cut, Frame(header, cut.window_s)
+        self._folder = folder
         self._present = cut.layout and cut.layout.present.flatten()
         self.n_events = 0
 
@@ -46,7 +48,7 @@ class ListPart:
         self._append(words)
 
     def _append(self, words: Words) -> None:
-        with (self._cut.folder / _LIST).open("ab") as file:
+        with (self._folder / _LIST).open("ab") as file:
             file.write(words.data)
 
     def finish(self, info: ScanInfo, layout: Layout | None) -> None:
@@ -61,16 +63,18 @@ class ListPart:
             "name of data file": _LIST,
             "data offset in bytes": 0,
             "data offset in bytes[1]": None,
-            WORD_COUNT_KEY: (self._cut.folder / _LIST).stat().st_size // 4,
+            WORD_COUNT_KEY: (self._folder / _LIST).stat().st_size // 4,
         }
-        text = _rewritten(self._header, changes, zone="GMT+00:00)" if info.in_utc else "local)")
-        (self._cut.folder / f"{_LIST}.hdr").write_text(text, encoding="utf-8")
+        text = ZONE.sub("GMT+00:00)" if info.in_utc else "local)", rewritten(self._header, changes))
+        (self._folder / f"{_LIST}.hdr").write_text(text, encoding="utf-8")
 
 
-def split_list(header: Header, cuts: Sequence[Cut], rng: np.random.Generator) -> tuple[Acquisition, list[ListPart]]:
+def split_list(
+    header: Header, cuts: Mapping[Path, Cut], rng: np.random.Generator
+) -> tuple[Acquisition, list[ListPart]]:
     """The whole list's counts, which tell its layout, and the parts, which are yet to be finished."""
-    parts = [ListPart(header, cut) for cut in cuts]
-    is_random = any(cut.share < 1 for cut in cuts)
+    parts = [ListPart(header, cut, folder) for folder, cut in cuts.items()]
+    is_random = any(cut.share < 1 for cut in cuts.values())
     with ThreadPoolExecutor(1) as helper:
         binner = Binner(header, helper)
         for words in word_chunks(header):
@@ -79,15 +83,3 @@ def split_list(header: Header, cuts: Sequence[Cut], rng: np.random.Generator) ->
             for part in parts:
                 part.add(words, tags_at, draws)
         return binner.scan(), parts
-
-
-def _rewritten(header: Header, changes: dict[str, object], zone: str) -> str:
-    """The header with new values in place. A key that it lacks gets a line of ours, and None removes one."""
-    values = {plain(key): value for key, value in changes.items()}
-    lines, found = [], set()
-    for line in filter(None, re.split("[\r\n\0]+", header.text)):
-        key = line.partition(":=")[0].strip()
-        found.add(name := plain(key.removeprefix(OWN_PREFIX)))
-        lines += header_lines({ZONE.sub(zone, key): values[name]}) if name in values else [line]
-    own = header_lines({key: value for key, value in changes.items() if plain(key) not in found}, OWN_PREFIX)
-    return "\n".join([lines[0], *own, *lines[1:], ""])

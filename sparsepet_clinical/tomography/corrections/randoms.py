@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.tomography.acquisition import Acquisition
@@ -45,28 +46,38 @@ def randoms_from_sinogram(
     ends = [crystals[:: geometry.mashing] for crystals in geometry.crystal_pairs()]
     lines = _line_counts(geometry, *ends)
     fans = [np.array([np.bincount(end.ravel(), plane.ravel(), n_crystals) for plane in delayeds]) for end in ends]
-    sides = ((pairs.first, pairs.second, lines.T, fans[0]), (pairs.second, pairs.first, lines, fans[1]))
-    in_ring = np.eye(geometry.scanner.n_rings)
+    planes = geometry.plane_of_rings
+    sides = (
+        (pairs.first, pairs.second, planes, lines.T, fans[0]),
+        (pairs.second, pairs.first, planes.T, lines, fans[1]),
+    )
+    in_plane = csr_array((np.ones(len(pairs.plane), np.float32), (pairs.plane, np.arange(len(pairs.plane)))))
 
     def excess(values: Values) -> Values:
         found, expected = np.zeros_like(values), np.zeros_like(values)
         # The views that were mashed into one differ by a turn of one crystal.
-        turned = [np.roll(values, -turn, axis=1) for turn in range(geometry.mashing)]
-        for near, far, facing, fan in sides:
-            shares = [each[near] * (each @ facing)[far] for each in turned]
-            ratio = _ratio(fan, np.add.reduceat(np.sum(shares, axis=0), geometry.first_pairs))[pairs.plane]
-            for turn, share in enumerate(shares):
-                found += np.roll(in_ring[:, near] @ (share * ratio), turn, axis=1)
-                expected += np.roll(in_ring[:, near] @ share, turn, axis=1)
+        turned = [np.roll(values, -turn, axis=1).astype(np.float32) for turn in range(geometry.mashing)]
+        for near, far, plane_of, facing, fan in sides:
+            partners = [(each @ facing).astype(np.float32) for each in turned]
+            model = sum(in_plane @ (each[near] * seen[far]) for each, seen in zip(turned, partners, strict=True))
+            # Ring pairs that are in no plane have the index -1, and so take this last row of zeros.
+            ratio = np.pad(_ratio(fan, np.asarray(model, float)), ((0, 1), (0, 0)))
+            for turn, seen in enumerate(partners):
+                found += np.roll([np.einsum("rc,rc->c", ratio[row], seen) for row in plane_of], turn, axis=1)
+                expected += np.roll((plane_of >= 0) @ seen, turn, axis=1)
         return _ratio(found, expected)
 
     present = geometry.scanner.real_crystals & (True if layout is None else layout.present)
     values = _fit(present.astype(float), excess)
-    if geometry.arc_corrected and values.any():
-        # Such a bin lies between crystals, so the nearest ones give the pattern but not the total.
+    return values * np.sqrt(fans[0].sum() / _total(geometry, values)) if values.any() else values
+
+
+def _total(geometry: SinogramGeometry, values: Values) -> float:
+    """The sum of the randoms, which the fit misses by a little where counts are few or bins lie between crystals."""
+    if geometry.arc_corrected:
         per_plane = mean_pair_product(geometry, values).sum(axis=(1, 2), dtype=float)
-        values *= np.sqrt(fans[0].sum() / (geometry.mashing * per_plane @ geometry.pairs_per_plane))
-    return values
+        return float(geometry.mashing * per_plane @ geometry.pairs_per_plane)
+    return float((values.T @ (geometry.plane_of_rings >= 0) @ values)[geometry.crystal_pairs()].sum())
 
 
 def with_delayeds(scan: Acquisition, delayeds: NDArray[np.generic]) -> Acquisition:
