@@ -120,7 +120,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         volumes = f", {series['n_volumes']} volumes" if series["n_volumes"] > 1 else ""
         yield f"  {series['path']} ({_counted(series['n_files'], 'file')}{volumes})"
         bed = None if series["bed_mm"] is None else f"bed at {series['bed_mm']:g} mm"
-        of_beds = (series["n_beds"] or 0) > 1 and f"one of {series['n_beds']} beds"
+        of_beds = f"one of {series['n_beds']} beds" if (series["n_beds"] or 0) > 1 else None
         if raw := "; ".join(filter(None, [series["holds"], bed, of_beds])):
             yield f"  {raw}"
         patient = f"patient {series['patient']}" if series["patient"] else "unidentified"

@@ -98,7 +98,7 @@ def summarise(path: Path, elements: Elements, parsed: Parsed) -> Instance:
         n_expected=chunk.n_chunks if chunk else _n_expected(elements, sop_class_uid) or None,
         chunk=chunk,
         damage=damage,
-        wraps=wrapper and (wrapper.vendor, wrapper.content),
+        wraps=(wrapper.vendor, wrapper.content) if wrapper else None,
     )
 
 

@@ -22,7 +22,7 @@ _PAYLOAD = 0x02
 class ChunkInfo(BaseModel):
     """One instance's place in the archive. `index` counts from 1."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format_version: Literal[1] = 1
     index: int = Field(ge=1)

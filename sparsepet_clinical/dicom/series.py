@@ -36,7 +36,7 @@ class SeriesBuilder:
     def __init__(self, instance: Instance, elements: Elements, overrides: Overrides) -> None:
         tracer = frames_of(elements)[0].item("RadiopharmaceuticalInformationSequence")
         scanner = map(elements.text, ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber"))
-        self._header = SeriesHeader(
+        self._header: SeriesHeader = SeriesHeader(
             kind=SeriesKind.OTHER,
             files=(),
             modality=instance.modality,

@@ -8,6 +8,7 @@ from pydicom import Dataset
 from pydicom.datadict import DicomDictionary
 
 from sparsepet_clinical.dicom.elements import Elements
+from sparsepet_clinical.dicom.header import Patient
 from sparsepet_clinical.dicom.identity import carry_over, copy_identity
 from sparsepet_clinical.dicom.uids import derived_uid
 
@@ -26,6 +27,11 @@ def wrapper_identity(elements: Elements) -> Dataset:
 def stated_identity(values: Mapping[str, str], scan_key: str) -> Dataset:
     """From text by DICOM keyword. `scan_key` makes the study's UID where none is stated."""
     return _identity(_dataset(values), scan_key)
+
+
+def patient_of(identity: Dataset) -> Patient:
+    keywords = ("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate")
+    return Patient(*(str(identity.get(keyword) or "").rstrip("^= ") for keyword in keywords))
 
 
 def _identity(source: Dataset, scan_key: str) -> Dataset:

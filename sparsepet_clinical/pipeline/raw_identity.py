@@ -9,8 +9,9 @@ from pydicom import Dataset, dcmread
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.dicom.identity import carry_over, copy_identity
 from sparsepet_clinical.dicom.scan import scan
-from sparsepet_clinical.dicom.vendor_identity import OF_THE_SCAN
+from sparsepet_clinical.dicom.vendor_identity import OF_THE_SCAN, patient_of
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.choice import conflict
 from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 
 _MAX_ID_LENGTH = 64
@@ -35,7 +36,8 @@ def packed_identity(
     else:
         identity = own or Dataset()
     identity = with_patient_id(identity, patient_id)
-    if any((one.patient.id, one.patient.issuer, one.study_uid) != _whose(identity) for one in maps):
+    is_apart = any((one.patient.id, one.patient.issuer, one.study_uid) != _whose(identity) for one in maps)
+    if is_apart or any(conflict(one.patient, patient_of(identity)) for one in maps):
         raise InputError(
             "The attenuation map beside the scan is of another patient or study, so the two would never meet. "
             "Give it as --like if the raw files name no patient, or move it away."

@@ -31,11 +31,12 @@ def scans_among(headers: Mapping[RawFile, SeriesHeader]) -> list[list[RawFile]]:
 
 
 def count_beds(beds: list[RawFile]) -> int | None:
-    """How many beds their numbers show a scan to have, so that one that is absent is missed."""
+    """How many beds a scan has, where their numbers show that some are absent."""
     numbers = [number for bed in beds if (number := number_of(bed)) is not None]
     if len(beds) < 2 or len(set(numbers)) < len(beds):
         return None
-    return max(numbers) - min(1, *numbers) + 1
+    n_beds = max(numbers) - min(1, *numbers) + 1
+    return n_beds if n_beds > len(beds) else None
 
 
 def _name_without_bed(emission: RawFile) -> Hashable:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from sparsepet_clinical.errors import InputError
@@ -30,6 +31,8 @@ class Companions:
 
     def __init__(self, scans: Iterable[Sequence[RawFile]], listing: Callable[[Path], list[RawFile]]) -> None:
         self._listing = listing
+        self._helpers = cache(lambda folder: [each for each in listing(folder) if each.part not in EMISSIONS])
+        self._check_no_orphan = cache(_check_no_orphan)
         self._scan_of = {bed: beds for beds in scans for bed in beds}
         self._chosen = {bed: self._choose(bed) for bed in self._scan_of}
         self._claims: dict[RawFile, list[RawFile]] = defaultdict(list)
@@ -42,7 +45,7 @@ class Companions:
         for each in companions:
             self._check_shared(emission, each)
         if emission.part is Part.STIR_PROMPTS:
-            _check_no_orphan(emission.path.parent, has_terms=any(each.part in PETRIC_TERMS for each in companions))
+            self._check_no_orphan(emission.path.parent, has_terms=any(each.part in PETRIC_TERMS for each in companions))
         raw_set = checked_set(emission, companions)
         for each in (emission, *companions):
             _check_owns_data(each, self._listing(each.path.parent))
@@ -51,10 +54,10 @@ class Companions:
     def _choose(self, emission: RawFile) -> list[RawFile]:
         """Of each kind, the bed's own file goes before one that it shares."""
         folder, number = emission.path.parent, number_of(emission)
-        near = list(self._listing(folder))
+        near = list(self._helpers(folder))
         is_spread = len({bed.path.parent for bed in self._scan_of[emission]}) > 1
         if is_spread or bed_number(folder.absolute().name) is not None:
-            near += self._listing(folder.parent if folder.name else folder.absolute().parent)
+            near += self._helpers(folder.parent if folder.name else folder.absolute().parent)
         # Between DICOM objects, the scanner and the dates decide, wherever the files lie.
         near = [each for each in near if not (emission.wrapper and each.wrapper and each.part in NORMS)]
         near = [each for each in near if number is None or bed_number(each.path.name) in (None, number)]

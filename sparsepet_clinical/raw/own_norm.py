@@ -44,5 +44,4 @@ def _digest(norm: SeriesHeader) -> bytes:
     """A scanner exports the day's norm again with every scan."""
     file = identify(norm.files[0])
     assert file is not None
-    with file.payload.open() as stream:
-        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+    return hashlib.sha256(file.payload.map("u1").data).digest()

@@ -92,8 +92,8 @@ def _counts(raw_set: RawSet, window_s: Window) -> Acquisition:
         raise emission.header.error("is a sinogram, which does not say when its counts came. A window needs list mode.")
     if emission.part is Part.SIEMENS_SINOGRAM:
         return read_sinogram(emission.header)
-    factors, additive = map(raw_set.companions.get, (Part.FACTORS, Part.ADDITIVE))
-    return read_petric(emission.header, factors and factors.interfile, additive and additive.interfile)
+    terms = {part: each.header for part, each in raw_set.companions.items()}
+    return read_petric(emission.header, terms.get(Part.FACTORS), terms.get(Part.ADDITIVE))
 
 
 def _norm(parts: Mapping[Part, RawFile]) -> Norm | None:
@@ -103,7 +103,7 @@ def _norm(parts: Mapping[Part, RawFile]) -> Norm | None:
         from sparsepet_clinical.raw.ge.norm import read_rdf_norm
 
         geometric = parts.get(Part.GE_GEOMETRIC)
-        norm = read_rdf_norm(file.payload, geometric and geometric.payload)
+        norm = read_rdf_norm(file.payload, geometric.payload if geometric else None)
     else:
         return None
     return replace(norm, acquired=file.info.start)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from sparsepet_clinical.dicom.header import Patient, SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.dicom.scan import describe_series
+from sparsepet_clinical.dicom.vendor_identity import patient_of
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.identify import identify
 from sparsepet_clinical.raw.parts import EMISSIONS, NORMS
@@ -37,9 +38,10 @@ def series_of(file: RawFile) -> SeriesHeader:
         with suppress(InputError):  # The file's own fault says what is wrong.
             header = describe_series([file.path])
     elif identity := file.identity:
-        keywords = ("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate")
-        patient = Patient(*(str(identity.get(keyword) or "").rstrip("^= ") for keyword in keywords))
-        header = replace(header, patient=patient, study_uid=identity.StudyInstanceUID)
+        frame = identity.get("FrameOfReferenceUID", "")
+        header = replace(
+            header, patient=patient_of(identity), frame_of_reference_uid=frame, study_uid=identity.StudyInstanceUID
+        )
     header = replace(header, files=file.files, modality="PT", description=header.description or file.part.value)
     return contents_of(file).describe(header)
 

@@ -97,7 +97,8 @@ def _on_the_objects_clock(
         raise contradiction(
             "the scan's start", f"{start:%H:%M:%S}", f"{inner.start:%H:%M:%S}, which no time zone explains"
         )
-    start = start or _moved_start(inner.start, series, injection and inner_injection and injection - inner_injection)
+    between_clocks = injection - inner_injection if injection and inner_injection else None
+    start = start or _moved_start(inner.start, series, between_clocks)
     if start is None:
         return inner
     injection = injection or (inner.injection and inner.injection + (start - inner.start))
