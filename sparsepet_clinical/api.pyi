@@ -27,6 +27,8 @@ from .tomography.projector import Projector as Projector
 from .calibration.claims import Quantification as Quantification
 from .calibration.claims import conditions_of as conditions_of
 from .calibration.claims import quantify as quantify
+from .calibration.commission import Commissioned as Commissioned
+from .calibration.commission import calibrate as calibrate
 from .calibration.record import Calibration as Calibration
 from .calibration.record import Conditions as Conditions
 from .calibration.record import read_calibration as read_calibration

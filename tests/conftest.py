@@ -8,6 +8,13 @@ import pytest
 from tests.support.tools import unavailable
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """Costly inputs are made once for all of a run's workers."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ.setdefault("SPARSEPET_TEST_CACHE", str(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     folder = os.environ.get("SPARSEPET_TEST_DATA")
