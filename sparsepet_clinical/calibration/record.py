@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000
 _RESTORE = "Restore it from a copy, or run calibrate again."
 
-Evidence = dict[str, float | str]
+Evidence = dict[str, int | float | str]
 """What was measured on the way, for people to read. No result depends on it."""
 
 

@@ -9,6 +9,7 @@ from sparsepet_clinical import __version__
 from sparsepet_clinical.cli import jobs
 from sparsepet_clinical.cli.accept import accept
 from sparsepet_clinical.cli.audit import audit
+from sparsepet_clinical.cli.calibrate import calibrate
 from sparsepet_clinical.cli.convert import convert
 from sparsepet_clinical.cli.demo import demo
 from sparsepet_clinical.cli.doctor import doctor
@@ -47,7 +48,7 @@ app = typer.Typer(
 for _command in (
     *(demo, process, release, inspect, convert, plugins),
     *(init, serve, accept, page, audit, doctor, pack, send),
-    *(sparsify, simulate, train, evaluate, export_onnx),
+    *(calibrate, sparsify, simulate, train, evaluate, export_onnx),
 ):
     app.command()(_command)
 app.add_typer(jobs.app, name="jobs")

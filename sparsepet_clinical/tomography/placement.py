@@ -37,16 +37,22 @@ class Alignment:
     """The table's reading when the origin of the patient's coordinates is at the gantry's centre."""
 
 
+def to_gantry(alignment: Alignment) -> NDArray[np.float64]:
+    """The flips, rotation and offset as a 4 x 4 transform."""
+    angle = np.radians(alignment.rotation_deg)
+    transform = np.eye(4)
+    transform[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    transform[:3, :3] *= np.where(alignment.flips, -1, 1)
+    transform[:3, 3] = alignment.offset_mm
+    return transform
+
+
 def scanner_to_patient(
     position: PatientPosition, bed_mm: float | None = None, alignment: Alignment | None = None
 ) -> NDArray[np.float64]:
     """The 4 x 4 transform from the scanner's (x, y, z), in mm from its centre, to the patient's LPS."""
     alignment = alignment or Alignment()
-    angle = np.radians(alignment.rotation_deg)
-    to_table = np.eye(4)
-    to_table[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    to_table[:3, :3] *= np.where(alignment.flips, -1, 1)
-    to_table[:3, 3] = alignment.offset_mm
+    to_table = to_gantry(alignment)
     to_table[2, 3] += alignment.travel * ((bed_mm or 0.0) - alignment.landmark_mm)
     return np.diag([*_SIGNS[position], 1]) @ to_table
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import chdir
+from datetime import date
 from pathlib import Path
 
 from sparsepet_clinical.errors import InputError
@@ -9,6 +10,7 @@ from sparsepet_clinical.models.manifest import Model
 from sparsepet_clinical.node.acceptance import configured_models
 from sparsepet_clinical.node.config import NodeConfig, load_config
 from sparsepet_clinical.node.doctor import connections, storage
+from sparsepet_clinical.node.doctor.calibrations import check_calibrations
 from sparsepet_clinical.node.doctor.finding import Finding, guarded
 from sparsepet_clinical.node.doctor.machine import check_machine
 from sparsepet_clinical.node.folder import CONFIG_NAME, require_node
@@ -42,6 +44,7 @@ def _check_node(folder: Path, installed: Installed, deep: bool) -> Iterator[Find
     else:
         yield Finding("ok", CONFIG_NAME, "It is valid.")
         yield from _check_models(folder, config, installed)
+        yield from check_calibrations(folder, config, installed, date.today())
         yield from guarded("node", connections.check_ports(folder, config))
         yield from guarded("credentials", connections.check_credentials(folder, config))
         yield from guarded("peers", connections.check_peers(folder, config))
