@@ -70,7 +70,8 @@ def checked_attenuation(volume: Volume, what: str, *, is_hardware: bool) -> Volu
         raise InputError(f"{what} is empty. Give the map that the scanner reconstructs with.")
     sample = values.reshape(-1)[:: 1 + 2 * (values.size // 4_000_000)]
     sample = sample[sample > 0] if sample.max() > 0 else values[values > 0]
-    median = float(np.median(sample[sample >= min(np.percentile(sample, 99.5), 2 * _WATER_PER_MM) / 10]))
+    above_air = min(float(np.percentile(sample, 99.5)), 2 * _WATER_PER_MM) / 10
+    median = float(np.median(sample[sample >= above_air]))
     least, most = _HARDWARE_PER_MM if is_hardware else _TISSUE_PER_MM
     if not least <= median <= most:
         raise InputError(

@@ -52,6 +52,8 @@ class SeriesHeader:
     scanner: str = ""
     """Tells one machine from another: manufacturer, model and serial number."""
     acquired: datetime | None = None
+    in_utc: bool = False
+    """Whether `acquired` is UTC, as in a vendor's bare files, and not the local time that DICOM has."""
     n_expected: int | None = None
     """How many instances make the series complete, where its headers say."""
     bed_mm: float | None = None

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sparsepet_clinical.dicom.attenuation import read_attenuation
-from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.load import open_series
 from sparsepet_clinical.dicom.mr_scale import as_fa, as_md, mr_rescale
 from sparsepet_clinical.dicom.pet_scale import PetScale, SuvScale, pet_scale
@@ -17,12 +16,10 @@ def read_volume(header: SeriesHeader) -> Volume:
     """Load a PET, MR or CT series.
 
     PET is in Bq/ml where it is that, in SUVbw where it was stored as an SUV, and otherwise proportional to
-    counts. FA runs from 0 to 1, and MD is in mm²/s. An attenuation map or a CT is in 1/mm at 511 keV.
+    counts. FA runs from 0 to 1, and MD is in mm²/s. Other series, maps and CT among them, are only rescaled.
     """
     if header.kind is SeriesKind.DWI and not header.problem:
         raise InputError(f"The diffusion series holds {header.n_volumes} volumes. Ask for its FA or MD map.")
-    if header.kind in MAP_KINDS:
-        return read_attenuation(header)
     if header.modality == "PT":
         return _read_pet(header)[0]
     series = open_series(header, pixels=True)

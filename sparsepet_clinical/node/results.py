@@ -49,7 +49,7 @@ def let_out(db: Database, job: int, record: QaRecord, *, actor: str = NODE, alre
     reasons, holds = list(record.reasons), []
     if is_unverified:
         holds.append(Hold.ORIENTATION)
-        reasons.insert(0, "Nothing is sent until `jobs release`, because the orientation is unverified.")
+        reasons.insert(0, "Nothing is sent until `jobs release`.")
     if any(one.held for one in record.series):
         holds.append(Hold.QA)
     elif record.release:

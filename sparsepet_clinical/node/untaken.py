@@ -37,7 +37,9 @@ def _reason(plugin: Plugin, header: SeriesHeader, is_routed: bool) -> str:
     for role in others:
         if not _objection(role, header):
             whose = "scanner" if role.scope is Scope.SCANNER else "patient and study"
-            return f"it suits the role {role.name}, but no job of a {primary.name} series of its {whose} has chosen it"
+            article = "an" if primary.name[0] in "aeiou" else "a"
+            series = f"{article} {primary.name} series of its {whose}"
+            return f"it suits the role {role.name}, but no job of {series} has chosen it"
     return objection or "matching failed, as the log says"
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from sparsepet_clinical.tomography.acquisition import Acquisition
 
 
-def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input:
+def load_input(header: SeriesHeader, scratch: Path, progress: Progress, *, as_attenuation: bool = False) -> Input:
     """A container is unpacked under `scratch`, which must outlive the result."""
     if header.problem:
         raise InputError(header.problem)
@@ -36,7 +36,7 @@ def load_input(header: SeriesHeader, scratch: Path, progress: Progress) -> Input
     if header.kind is SeriesKind.DWI:
         maps = fit_diffusion(header)
         return Input(header, maps.fa, {SeriesKind.FA: maps.fa, SeriesKind.MD: maps.md})
-    return Input(header, load_map(header) if header.kind in MAP_KINDS else read_volume(header))
+    return Input(header, load_map(header) if as_attenuation else read_volume(header))
 
 
 class Loaded:
@@ -88,14 +88,14 @@ class Loaded:
         if first.kind is SeriesKind.RAW_EMISSION:
             beds = tuple(Bed(header, partial(self._load_bed, header)) for header in series)
             return Input(first, beds if role.all_beds else beds[0].load())
-        loaded = [self._load(header) for header in series]
+        loaded = [self._load(header, as_attenuation=role.as_attenuation) for header in series]
         pieces = tuple(one.data for one in loaded if isinstance(one.data, Volume))
         return Input(first, joined(pieces), pieces=pieces) if len(pieces) > 1 else loaded[0]
 
-    def _load(self, header: SeriesHeader) -> Input:
+    def _load(self, header: SeriesHeader, *, as_attenuation: bool = False) -> Input:
         if header in self._given:
             return Input(header, deepcopy(self._given[header]))
-        return load_input(header, self._scratch, self._progress)
+        return load_input(header, self._scratch, self._progress, as_attenuation=as_attenuation)
 
     def _load_bed(self, header: SeriesHeader) -> "Acquisition":
         scan = self._load(header).beds[0].load()

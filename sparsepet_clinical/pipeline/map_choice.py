@@ -18,7 +18,11 @@ def nearest_for_each_place(maps: Sequence[SeriesHeader], beds: Sequence[SeriesHe
     """
     if len(beds) > 1:
         maps = [one for one in maps if not any(_is_part_of(one, other) for other in maps)]
-    gaps = {one: min(time_apart(one, bed) for bed in beds) for one in maps}
+    # Between two clocks, the map of the scan an hour earlier could seem the nearest.
+    gaps = {
+        one: min((time_apart(one, bed) for bed in beds if bed.in_utc == one.in_utc), default=timedelta.max)
+        for one in maps
+    }
     places = []
     for place in _places(maps):
         least = min(gaps[one] for one in place)

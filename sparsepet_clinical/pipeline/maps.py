@@ -91,9 +91,9 @@ def joined(pieces: Sequence[Volume]) -> Volume:
     for piece, (low, high) in zip(pieces, spans, strict=True):
         box = tuple(map(slice, (low - origin)[::-1], (high - origin)[::-1]))
         part = Volume(values[box], pieces[0].affine @ _shift(low), piece.units)
-        indices = np.indices(part.values.shape, sparse=True)
-        heights_mm = sum(index * step for index, step in zip(indices, part.affine[2, 2::-1], strict=True))
-        away_mm = np.abs(heights_mm + part.affine[2, 3] - piece.affine[2] @ _corners(piece).mean(axis=0))
+        slices, rows, columns = np.ogrid[tuple(map(slice, part.values.shape))]
+        x, y, z, first = part.affine[2]
+        away_mm = np.abs(x * columns + y * rows + z * slices + first - piece.affine[2] @ _corners(piece).mean(axis=0))
         wins = covered(piece, part) & (away_mm < nearest_mm[box])
         np.copyto(values[box], resample(piece, part).values, where=wins)
         np.copyto(nearest_mm[box], away_mm, where=wins)
@@ -116,5 +116,8 @@ def _coarsened(volume: Volume) -> Volume:
     if n < 2 or min(n_rows, n_columns) < n:
         return volume
     blocks = volume.values[:, : n_rows // n * n, : n_columns // n * n]
-    values = sum(blocks[:, row::n, column::n] for row, column in product(range(n), repeat=2)) / np.float32(n * n)
+    values = np.zeros_like(blocks[:, ::n, ::n])
+    for row, column in product(range(n), repeat=2):
+        values += blocks[:, row::n, column::n]
+    values /= n * n
     return Volume(values, volume.affine @ _shift(np.array([n - 1, n - 1, 0]) / 2) @ np.diag([n, n, 1, 1]), volume.units)

@@ -93,7 +93,7 @@ def with_map(
     plugin: Plugin, found: Match, series: Sequence[SeriesHeader], path: Path, settings: Settings | None
 ) -> Match:
     """`found` with the map at `path` in place of its study's, whatever its date and frame of reference."""
-    role = next((role for role in plugin.roles[1:] if not unsuitable(role, series[0])), None)
+    role = next((role for role in plugin.roles[1:] if role.as_attenuation and not unsuitable(role, series[0])), None)
     if role is None or (len(series) > 1 and not role.all_beds):
         raise InputError(f"{plugin.name} does not take the attenuation map {path}.")
     if not any(role.needed(bed, settings or plugin.run.settings.model_construct()) for bed in found.beds):

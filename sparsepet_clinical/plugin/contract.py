@@ -60,6 +60,8 @@ class Role:
     """Whether the node waits a while for an optional role."""
     preferred: tuple[SeriesKind, ...] = ()
     """Kinds that go before any other, the best first."""
+    as_attenuation: bool = False
+    """Whether a mu-map or CT is given in 1/mm at 511 keV, and not as it is stored."""
     max_age: Callable[[Any], timedelta] | None = None
     """Given `run`'s settings, how long before the scan a scanner's series may have been made."""
 

@@ -45,6 +45,7 @@ RAW_ROLES = (
         required=False,
         all_beds=True,
         needed=lambda emission, settings: _lacks_map(emission) and not settings.mu_map,
+        as_attenuation=True,
         preferred=(SeriesKind.ATTENUATION_MAP,),
     ),
     Role(
@@ -53,6 +54,7 @@ RAW_ROLES = (
         required=False,
         all_beds=True,
         needed=lambda emission, settings: _lacks_map(emission) and not settings.hardware_map,
+        as_attenuation=True,
         awaited=False,
     ),
 )

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from sparsepet_clinical.dicom.attenuation import from_hounsfield
+from sparsepet_clinical.dicom.attenuation import from_hounsfield, read_attenuation
 from sparsepet_clinical.dicom.header import SeriesKind
-from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Units
+from sparsepet_clinical.pipeline.load import load_input
+from sparsepet_clinical.plugin import no_progress
 from tests.support.dicom_files import GRIDS, mr_slices, pet_slices, saved
 from tests.support.whole_body import ct_slices, cylinder, map_slices
 
@@ -24,7 +25,7 @@ from tests.support.whole_body import ct_slices, cylinder, map_slices
     ],
 )
 def test_water_reads_the_same_from_every_kind_of_series(tmp_path, slices):
-    volume = read_volume(saved(slices(), tmp_path))
+    volume = read_attenuation(saved(slices(), tmp_path))
     assert volume.units is Units.PER_MM
     np.testing.assert_allclose(volume.values, cylinder(0.0096), rtol=1e-5)
 
@@ -56,7 +57,7 @@ def test_hounsfield_units_follow_the_published_rule(kvp, at_break, ges_bone):
 )
 def test_what_cannot_be_attenuation_is_refused(tmp_path, slices, cause):
     with pytest.raises(InputError, match=cause):
-        read_volume(saved(slices(), tmp_path))
+        read_attenuation(saved(slices(), tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -80,3 +81,8 @@ def test_a_maps_extent_runs_from_feet_to_head_however_it_is_cut(tmp_path):
     assert saved(map_slices(z_mm=-10), tmp_path / "axial").extent_mm == (-10, 25)
     coronal = mr_slices(cylinder(960), GRIDS["coronal"], SeriesDescription="umap")
     assert saved(coronal, tmp_path / "coronal").extent_mm == (100 - 19 * 2.5, 100)
+
+
+def test_a_role_that_does_not_ask_for_attenuation_gets_a_map_as_it_is_stored(tmp_path):
+    stored = load_input(saved(map_slices(), tmp_path), tmp_path, no_progress).data
+    assert (stored.values.max(), stored.units) == (960, Units.ARBITRARY)

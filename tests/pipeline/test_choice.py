@@ -82,6 +82,12 @@ def test_each_bed_brings_its_own_map_of_its_own_pass():
     assert chosen(BEDS[1], *maps)[1] == "bed1 map1"
 
 
+def test_times_on_two_clocks_choose_no_map():
+    in_utc = replace(SCAN, in_utc=True)
+    assert chosen(in_utc, umap("map", start_s=3600))[1] == "scan map"
+    assert "2 series suit" in chosen(in_utc, umap("map", start_s=3600), umap("earlier"))[0].warnings[0]
+
+
 @pytest.mark.parametrize(
     "change", [{"patient": Patient("P2")}, {"patient": Patient("P1", name="B")}, {"study_uid": "2"}]
 )

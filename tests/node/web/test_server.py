@@ -20,6 +20,7 @@ from sparsepet_clinical.node.web.tokens import LOGIN_TOKEN, token
 from tests.support.bench import PACS, SEND
 from tests.support.certificates import Authority
 from tests.support.toy_site import save_pet
+from tests.support.whole_body import STACK, install_stack, packed, write_bed
 
 ANY_PORT = "page.port = 0\n"
 
@@ -196,3 +197,17 @@ def test_other_machines_reach_the_page_only_by_https(bench, tmp_path):
     with visiting(bench, verify=ssl.create_default_context(cafile=ours.ca)) as client:
         log_in(client, bench)
         assert [cookie.secure for cookie in client.cookies.jar] == [True]
+
+
+def test_the_page_says_why_a_raw_scan_waits_or_is_held_and_releases_it(bench, toy_site, tmp_path):
+    install_stack(toy_site)
+    bench.restart(SEND + ANY_PORT, [STACK])
+    bench.receive([path for n in (0, 1, 3) for path in packed(write_bed(tmp_path / f"b{n}", n))])
+    with visiting(bench) as client:
+        form = log_in(client, bench) | {"reason": "Seen"}
+        for state, words in (("waiting", "waits for a bed position"), ("held", "left and right may be swapped")):
+            assert bench.work() == [state]
+            assert words in client.get("/jobs/1").text
+            assert "QA holds" not in client.get("/jobs/1").text
+            client.post("/jobs/1/release", data=form)
+    assert bench.work() == ["done"]
