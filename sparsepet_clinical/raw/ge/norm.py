@@ -37,7 +37,8 @@ class _GeometricFactors:
         views = np.arange(native.n_views)[::-1] % _PERIOD
         bins = native.n_bins // 2 + geometry.n_bins // 2 - np.arange(geometry.n_bins)
         stored = self.efficiencies[stored_planes(geometry) % len(self.efficiencies)]
-        means = np.add.reduceat(stored, geometry.first_pairs) / geometry.pairs_per_plane[:, None, None]
+        means = np.add.reduceat(stored, geometry.first_pairs)
+        means /= geometry.pairs_per_plane[:, None, None]
         return means.take(bins, axis=2).take(views, axis=1)
 
 

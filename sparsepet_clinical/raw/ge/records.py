@@ -55,7 +55,7 @@ def bin_records(
                 crystal_counts[crystal_2, ring_2] += 1
         elif head >> 3 & 15 == _TIME_MARK:
             # The counter wraps at 32 bits.
-            now_ms = max((((low << 16 | high) - first_ms + 2**31) & 0xFFFFFFFF) - 2**31, 0)
+            now_ms = max(int((((low << 16 | high) - first_ms + 2**31) & 0xFFFFFFFF) - 2**31), 0)
             state[NOW_MS], state[LATEST_MS] = now_ms, max(now_ms, state[LATEST_MS])
             state[N_TIME_MARKS] += 1
             wanted = window_ms[0] <= now_ms < window_ms[1]

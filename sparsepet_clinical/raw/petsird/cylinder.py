@@ -30,8 +30,6 @@ class Cylinder:
     scanner: Scanner
     places: list[NDArray[np.int32]]
     """For each type of module, (module, element, 2): the ring and the crystal."""
-    error_mm: float
-    """How far the worst-placed crystal lies from its place on the cylinder."""
 
 
 def fit_cylinder(name: str, types: list[ModuleType]) -> Cylinder:
@@ -47,7 +45,7 @@ def fit_cylinder(name: str, types: list[ModuleType]) -> Cylinder:
         raise InputError(f"must have room for 2 to {MAX_RINGS} rings of 16 to {MAX_CRYSTALS} crystals.")
 
     rings, pitch_mm = _rings(z, height_mm)
-    counts = np.arange(2 * math.ceil(n_most / _SPACINGS[1] / 2), n_most / _SPACINGS[0], 2, dtype=int)
+    counts = np.arange(2 * math.ceil(n_most / _SPACINGS[1] / 2), math.ceil(n_most / _SPACINGS[0]), 2)
     n_crystals, phase = _crystals(turns, rings, counts)
     known = known_scanner(name)
     # Any crystal could be called the first. It is the one nearest the top, or nearest a built-in scanner's first.
@@ -77,7 +75,7 @@ def fit_cylinder(name: str, types: list[ModuleType]) -> Cylinder:
     ends = np.cumsum([each.centres_mm.size // 3 for each in types])[:-1]
     places = np.split(np.stack([rings, crystals], axis=1), ends)
     places = [part.reshape(*each.shape[:2], 2) for part, each in zip(places, types, strict=True)]
-    return Cylinder(known if known and _same(known, scanner) else scanner, places, error_mm)
+    return Cylinder(known if known and _same(known, scanner) else scanner, places)
 
 
 def _not_cylindrical(reason: str) -> InputError:

@@ -1,7 +1,7 @@
 """A PETSIRD scanner in the product's terms: its sinogram, and where each detection bin lies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,10 @@ def read_detector(stream: Stream, scanner: Any) -> Detector:
     except InputError as error:
         raise stream.error(f"is from the scanner {name!r}, which {error}") from None
     segments = spanned_segments(2, max_ring_difference)
-    geometry = SinogramGeometry(cylinder.scanner, segments, cylinder.scanner.n_crystals // 2, n_bins)
+    fitted = cylinder.scanner
+    if resolutions := [float(share) for share in scanner.energy_resolution_at_511 if 0 < share < 1]:
+        fitted = replace(fitted, energy_resolution=sum(resolutions) / len(resolutions))
+    geometry = SinogramGeometry(fitted, segments, fitted.n_crystals // 2, n_bins)
     places = [
         np.repeat(p.reshape(-1, 2), each.shape[2], axis=0) for p, each in zip(cylinder.places, types, strict=True)
     ]

@@ -67,7 +67,7 @@ def _fill_absent(factors: Floats, products: Callable[[int], Floats]) -> None:
         means[plane] = np.where(n_measured, values.sum(axis=0) / np.maximum(n_measured, 1), np.nan)
     # Where a whole plane or bin is absent, its neighbours stand in.
     known = np.flatnonzero(~np.isnan(means).all(axis=1))
-    for plane in known:
+    for plane in map(int, known):
         measured = np.flatnonzero(~np.isnan(means[plane]))
         means[plane] = np.interp(np.arange(means.shape[1]), measured, means[plane, measured])
     for plane, values in enumerate(factors if len(known) else ()):

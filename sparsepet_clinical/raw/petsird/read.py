@@ -8,6 +8,7 @@ from sparsepet_clinical.raw.petsird.blocks import Binner
 from sparsepet_clinical.raw.petsird.detector import read_detector
 from sparsepet_clinical.raw.petsird.exam import scan_info
 from sparsepet_clinical.raw.petsird.norm import bin_efficiencies, read_norm
+from sparsepet_clinical.raw.petsird.recorded import recorded_part
 from sparsepet_clinical.raw.petsird.stream import open_petsird
 from sparsepet_clinical.raw.time_window import windowed
 from sparsepet_clinical.tomography.acquisition import Acquisition
@@ -31,6 +32,8 @@ def read_petsird(payload: Payload, window_s: tuple[float, float] | None = None) 
     counts, delayeds = binner.fans["prompts"], binner.fans["delayeds"]
     if binner.taken_ms is None or not counts.any():
         raise stream.error("holds no prompts in that time window." if window_s else "holds no prompts.")
+    if delayeds.any():
+        geometry, prompts = recorded_part(geometry, prompts, delayeds.sum() / 2)
     start_ms, stop_ms = binner.taken_ms
     return Acquisition(
         geometry=geometry,

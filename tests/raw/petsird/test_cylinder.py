@@ -47,6 +47,7 @@ def test_real_polygons_keep_their_lines_to_a_fraction_of_the_resolution(name):
     assert len(np.unique(places, axis=0)) == len(places)
     assert np.sqrt(np.mean(errors**2)) < 1
     assert errors.max() < 2
+    print(f"{name}: {np.sqrt(np.mean(errors**2)):.2f} mm RMS, {errors.max():.2f} mm at most")
 
 
 def test_the_mmr_comes_out_as_its_makers_describe_it():

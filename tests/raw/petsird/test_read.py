@@ -156,6 +156,14 @@ def test_randoms_are_fitted_only_where_modules_are_in_coincidence(write):
     np.testing.assert_allclose(scan.crystal_randoms**2, 3, 1e-3)
 
 
+def test_randoms_show_which_lines_a_scanner_records_where_its_file_does_not_say(write):
+    pairs = [(a, b) for a, b in combinations(range(192), 2) if b // 48 - a // 48 <= 2 and 14 <= (a - b) % 48 <= 34]
+    scan = read_petsird(write(header(FULL), event_block(0, 1, pairs, pairs)))
+    assert (scan.geometry.n_bins, scan.geometry.segments) == (21, ((-1, 1), (-2, -2), (2, 2)))
+    assert np.array_equal(scan.prompts, binned(scan.geometry, pairs))
+    np.testing.assert_allclose(scan.crystal_randoms, 1, 1e-3)
+
+
 def test_a_line_on_a_missing_module_gets_a_typical_factor(write):
     made = paired_header(lambda apart, further: apart == 0)
     made.scanner.detection_efficiencies.detection_bin_efficiencies[0][96:104] = [0] * 8
@@ -172,6 +180,7 @@ def test_the_librarys_example_without_its_insert_is_read(write):
     pairs = [list(event.detection_bins) for event in generator.get_events(made, (0, 0), 300)]
     scan = read_petsird(write(made, event_block(0, 1, pairs)))
     assert scan.layout.present.sum() == 20 * 2 * 4 * 2
+    assert scan.geometry.scanner.energy_resolution == pytest.approx(small.energy_resolution)
     assert scan.prompts.sum() > 100
     assert not scan.prompts[with_detector_terms(scan).factors == 0].any()
 
