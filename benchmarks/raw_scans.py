@@ -7,8 +7,6 @@ from scipy.ndimage import gaussian_filter1d
 from sparsepet_clinical import api
 from sparsepet_clinical.tomography.corrections.single_scatter import ScatterModel
 
-_MULTIPLE_SHARE, _MULTIPLE_SIGMA_MM = 0.25, 40.0
-
 
 def map_of(phantom: api.Phantom) -> api.Volume:
     """Its attenuation, with an affine in the scanner's axes."""
@@ -28,11 +26,15 @@ def coarsened(phantom: api.Phantom, voxel_mm: float) -> api.Phantom:
 
 
 def mean_scan(
-    geometry: api.SinogramGeometry, phantom: api.Phantom, n_prompts: float, randoms_fraction: float = 0.3
+    geometry: api.SinogramGeometry,
+    phantom: api.Phantom,
+    n_prompts: float,
+    randoms_fraction: float = 0.3,
+    multiple: tuple[float, float] = (0.25, 40.0),
 ) -> tuple[api.Acquisition, float]:
     """The noise-free scan, and the factor by which its image exceeds the phantom.
 
-    Single scatter is our own. Multiple scatter, which the correction does not model, is a quarter as much, and wider.
+    Single scatter is our own. `multiple` is how much more is added, and the sigma in mm of its blur along the bins.
     """
     scanner = geometry.scanner
     assert scanner.energy_window_kev is not None
@@ -44,7 +46,7 @@ def mean_scan(
     coarse = coarsened(phantom, 7)
     model = ScatterModel(scanner, coarse.mu_per_mm, coarse.grid, scanner.energy_window_kev, scanner.energy_resolution)
     unit = np.eye(geometry.n_bins, dtype=np.float32)
-    spread = unit + _MULTIPLE_SHARE * gaussian_filter1d(unit, _MULTIPLE_SIGMA_MM / geometry.bin_mm, mode="constant")
+    spread = unit + multiple[0] * gaussian_filter1d(unit, multiple[1] / geometry.bin_mm, mode="constant")
     counts += model.scatter(coarse.activity).sinogram(geometry) @ spread
 
     n_lines = geometry.pairs_per_plane[:, None, None] * geometry.mashing

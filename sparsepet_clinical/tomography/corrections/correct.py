@@ -1,5 +1,6 @@
 """All the corrections of one bed position, from its detector terms to attenuation and scatter."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,11 +15,18 @@ from sparsepet_clinical.tomography.conventions import Sinogram
 from sparsepet_clinical.tomography.corrections.attenuation import apply_in_place, bed_maps
 from sparsepet_clinical.tomography.corrections.coarse import CoarseScan, coarse_scan
 from sparsepet_clinical.tomography.corrections.detector import with_detector_terms
-from sparsepet_clinical.tomography.corrections.limits import map_warnings, scatter_objection
+from sparsepet_clinical.tomography.corrections.edges import Edges
+from sparsepet_clinical.tomography.corrections.limits import (
+    map_warnings,
+    scatter_objection,
+    scatter_warnings,
+    trues_error,
+)
 from sparsepet_clinical.tomography.corrections.maps import check_values
 from sparsepet_clinical.tomography.corrections.outline import Outline, compare_outlines
 from sparsepet_clinical.tomography.corrections.scatter import CoarseProblem, Estimate
 from sparsepet_clinical.tomography.corrections.single_scatter import ANNIHILATION_KEV
+from sparsepet_clinical.tomography.corrections.tails import TailFit
 from sparsepet_clinical.tomography.layout import Layout
 from sparsepet_clinical.tomography.sparse_scan import SparseScan, resolve_scan
 
@@ -82,16 +90,20 @@ def correct(
     )
     scatter = profile = None
     if "SCAT" in held:
-        outline, fit = compare_outlines(problem.reconstruct(), problem.maps), None
+        outline = compare_outlines(problem.reconstruct(), problem.maps)
+        edges, scatter_fits = problem.edges(outline), True
     else:
         estimate = problem.estimate_scatter(*_energy(scan, notes), partial(progress, "Simulating scatter"))
-        outline, fit = estimate.outline, estimate.fit
-        if objection := scatter_objection(fit) if "RAN" in held else "the scan gives no randoms to tell it from":
+        outline, objection = estimate.outline, scatter_objection(estimate.fit, estimate.fraction)
+        edges, scatter_fits = problem.edges(outline, estimate.counts), objection is None
+        if objection := objection if "RAN" in held else "the scan gives no randoms to tell it from":
             warnings.append(f"Scatter is not corrected, so uptake is too high: {objection}.")
         else:
             scatter, profile = partial(_scaled, estimate, sparse), _profile(coarse, estimate)
-            measures |= _scatter_measures(coarse, estimate)
-    warnings += map_warnings(outline, fit)
+            assert estimate.fit is not None
+            warnings += scatter_warnings(estimate.fit, estimate.fraction)
+            measures |= _scatter_measures(estimate.fit, estimate.fraction)
+    warnings += map_warnings(outline, edges, scatter_fits)
 
     sparse = _full_ring(sparse, () if overwrite else (given.factors, given.additive))
     apply_in_place(sparse, maps, scatter, "ATTN" in held, device, partial(progress, "Correcting attenuation"))
@@ -103,7 +115,7 @@ def correct(
         corrections=corrections,
         notes=tuple(notes),
         warnings=tuple(warnings),
-        measures=measures | _map_measures(outline),
+        measures=measures | _map_measures(outline, edges),
         profile=profile,
     )
 
@@ -164,21 +176,24 @@ def _full_ring(scan: SparseScan, spared: tuple[Sinogram | None, ...]) -> SparseS
     )
 
 
-def _scatter_measures(scan: CoarseScan, estimate: Estimate) -> dict[str, float]:
-    fit = estimate.fit
-    assert fit is not None
+def _scatter_measures(fit: TailFit, fraction: float) -> dict[str, float]:
     return {
-        "scatter_fraction": float(estimate.counts.sum() / (scan.prompts - scan.background).sum()),
+        "scatter_fraction": fraction,
+        "scatter_uncertainty": trues_error(fit, fraction),
+        "multiple_scatter_share": fit.multiple_share,
         "tail_scale": fit.scale,
-        "tail_scale_uncertainty": fit.uncertainty / fit.scale,
         "tail_share": fit.share,
         "tail_misfit": fit.misfit / fit.scale,
     }
 
 
-def _map_measures(outline: Outline) -> dict[str, float]:
-    measures = {"map_shift_gain": outline.gain, "outside_map": outline.stray, "truncated": outline.truncated}
-    return measures if outline.cold is None else measures | {"map_without_activity": outline.cold}
+def _map_measures(outline: Outline, edges: Edges | None) -> dict[str, float]:
+    measures = {"outside_map": outline.stray, "truncated": outline.truncated}
+    if outline.cold is not None:
+        measures["map_without_activity"] = outline.cold
+    if edges is not None:
+        measures |= {"map_shift_mm": math.hypot(*edges.shift_mm), "map_overhang_mm": edges.overhang_mm}
+    return measures
 
 
 def _profile(scan: CoarseScan, estimate: Estimate) -> Profile:

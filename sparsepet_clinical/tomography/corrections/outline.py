@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.signal import fftconvolve
 
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps
 
 Mask = NDArray[np.bool_]
 
-# Lung counts as body. Activity counts from a share of the body's mean, and its lack from a share of the median.
-_BODY_PER_MM = WATER_PER_MM / 8
-_WARM, _COLD, _FOCAL = 0.12, 0.15, 0.1
+FAINT = 1 / 8
+"""The least density, over water's, that counts as the patient. Lung does."""
+LEAST_TRUNCATED = 0.008
+# Activity counts from a share of the body's mean, and its lack from a share of the median.
+_WARM, _COLD, _FOCAL, _EVEN = 0.12, 0.05, 0.05, 0.3
 # An MR scanner's field fails from about here, whatever the size of its matrix.
-_MR_FIELD_MM = 215.0
+_MR_FIELD_MM, _ARM_MM = 215.0, 56.0
 _IN_SLICE = np.array([np.zeros((3, 3)), ndimage.generate_binary_structure(2, 1), np.zeros((3, 3))], bool)
 
 
@@ -33,14 +34,17 @@ class Outline:
     """The length of the slices whose activity lies mostly outside the map's body."""
     cold: float | None
     """The share of the map's tissue that lies outside the emission's outline. None for a few sources in cold matter."""
-    shift_mm: NDArray[np.float64]
-    """(z, y, x): the move of the map that puts most activity inside its body."""
-    gain: float
-    """How much more that is."""
+    even: bool
+    """Whether most of the body is active enough for its skin to show beside its hottest organs."""
+    solid: Image
+    """The share of each voxel that is the patient: without thin things such as a couch, with arms that are cut off."""
 
 
-def body_of(maps: PlacedMaps) -> Mask:
-    return np.asarray(ndimage.binary_fill_holes(maps.patient > _BODY_PER_MM, _IN_SLICE))
+def _body(density: Image) -> tuple[Mask, Mask]:
+    """All that may be the patient, with lungs and partly filled voxels; and the surely solid. Neither has a couch."""
+    thick = widened(ndimage.binary_opening(density > 0.5, _IN_SLICE))
+    near = ndimage.binary_dilation(ndimage.binary_fill_holes(widened(thick), _IN_SLICE), np.ones((3, 1, 1), bool))
+    return near & ndimage.binary_fill_holes(density > FAINT, _IN_SLICE), thick
 
 
 def widened(mask: Mask, n_pixels: int = 1) -> Mask:
@@ -48,7 +52,8 @@ def widened(mask: Mask, n_pixels: int = 1) -> Mask:
 
 
 def compare_outlines(image: Image, maps: PlacedMaps) -> Outline:
-    grid, body, total = maps.grid, body_of(maps), image.sum()
+    density = np.minimum(maps.patient / np.float32(WATER_PER_MM), 1)
+    grid, (body, thick), total = maps.grid, _body(density), image.sum()
     smooth = ndimage.gaussian_filter(image, (0.5, 0.8, 0.8), mode="nearest")
     seen = image > 0
     level = image[body & seen].mean() if (body & seen).any() else 0
@@ -57,33 +62,24 @@ def compare_outlines(image: Image, maps: PlacedMaps) -> Outline:
     _, y, x = grid.axes_mm
     edge = widened(~maps.in_view, 2) | (np.hypot(y[:, None], x) > _MR_FIELD_MM)
     parts, _ = ndimage.label(outside, _IN_SLICE)
-    cut_off = np.isin(parts, parts[outside & edge])
+    cut_off = np.isin(parts, parts[outside & edge]) & widened(edge, round(_ARM_MM / grid.pixel_mm))
 
     by_slice = image.sum(axis=(1, 2))
     unmapped = ((image * outside).sum(axis=(1, 2)) > by_slice / 2) & (by_slice > 0.05 * by_slice.mean())
 
     tissue, cold = (maps.patient > 0.7 * WATER_PER_MM) & seen, None
-    if tissue.any() and (median := np.median(smooth[tissue])) > _FOCAL * level:
+    median = np.median(smooth[tissue]) if tissue.any() else 0
+    if median > _FOCAL * level:
         warm = ndimage.binary_fill_holes(smooth > _COLD * median, _IN_SLICE)
         cold = float((tissue & ~warm).sum() / tissue.sum())
-    shift_mm, gain = _best_shift(np.minimum(image, 2 * level or np.inf), maps, body)
+    truncated = float(image[cut_off].sum() / total)
+    arms = widened(cut_off, 2) & (smooth > _WARM * level) & (truncated > LEAST_TRUNCATED)
     return Outline(
         body | outside,
         float(image[outside & ~cut_off].sum() / total),
-        float(image[cut_off].sum() / total),
+        truncated,
         float(unmapped.sum() * grid.slice_mm),
         cold,
-        shift_mm,
-        gain,
+        bool(tissue.any() and np.percentile(smooth[tissue], 25) > _EVEN * level),
+        np.where(arms, np.float32(1), density * thick),
     )
-
-
-def _best_shift(image: Image, maps: PlacedMaps, body: Mask) -> tuple[NDArray[np.float64], float]:
-    inside = np.maximum(np.minimum(maps.patient / WATER_PER_MM, 1), ndimage.binary_erosion(body, _IN_SLICE))
-    reach = np.array([min(2, len(image) // 2), image.shape[1] // 4, image.shape[2] // 4])
-    padded = np.pad(
-        np.pad(inside, [(reach[0],) * 2, (0, 0), (0, 0)], "edge"), [(0, 0), (reach[1],) * 2, (reach[2],) * 2]
-    )
-    shares = fftconvolve(padded, image[::-1, ::-1, ::-1], "valid") / image.sum()
-    best = np.unravel_index(shares.argmax(), shares.shape)
-    return (reach - best) * np.array(maps.grid.spacing_mm), float(shares[best] - shares[tuple(reach)])

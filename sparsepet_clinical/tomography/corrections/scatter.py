@@ -12,8 +12,10 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.tomography.conventions import Sinogram
 from sparsepet_clinical.tomography.corrections.coarse import CoarseScan
+from sparsepet_clinical.tomography.corrections.edges import Edges, compare_edges
+from sparsepet_clinical.tomography.corrections.limits import SCALES
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps, place
-from sparsepet_clinical.tomography.corrections.outline import Outline, compare_outlines, widened
+from sparsepet_clinical.tomography.corrections.outline import FAINT, Outline, compare_outlines, widened
 from sparsepet_clinical.tomography.corrections.single_scatter import Scatter, ScatterModel
 from sparsepet_clinical.tomography.corrections.tails import TailFit, fit_tails
 from sparsepet_clinical.tomography.osem import osem, subset_sensitivities
@@ -22,6 +24,7 @@ from sparsepet_clinical.tomography.projector import Projector
 # So far beyond each end of the scanner, matter scatters and is taken to be as active as the last slice.
 _MARGIN_MM = 80.0
 _N_ROUNDS = 3
+_MULTIPLE_SIGMA_MM = 50.0
 _VIEWS_A_SUBSET, _N_ITERATIONS = 4, 2
 
 
@@ -32,6 +35,8 @@ class Estimate:
     scatter: Scatter
     fit: TailFit | None
     counts: Sinogram
+    fraction: float
+    """Of the prompts less the randoms."""
     tails: NDArray[np.bool_]
     outline: Outline
 
@@ -82,16 +87,29 @@ class CoarseProblem:
             progress(done, _N_ROUNDS)
             image = self.reconstruct(counts)
             outline = compare_outlines(image, self.maps)
-            scatter = model.scatter(self._extended(image * widened(outline.occupied)))
-            counts = self._efficiency * scatter.sinogram(scan.geometry)
             tails = (self._project(widened(outline.occupied)) == 0) & (scan.weights > 0)
-            if (fit := fit_tails(scan, counts, tails)) is not None:
-                counts *= fit.by_plane(scan.geometry)
+            scatter = model.scatter(self._extended(image * widened(outline.occupied)))
+            multiple = scatter.spread(_MULTIPLE_SIGMA_MM, scan.geometry.scanner.radius_mm)
+            narrow, wide = (self._efficiency * each.sinogram(scan.geometry) for each in (scatter, multiple))
+            if (fit := fit_tails(scan, narrow, wide, tails)) is None:
+                break
+            scatter = scatter.mixed(multiple, fit.multiple_share)
+            counts = narrow + np.float32(fit.multiple_share) * (wide - narrow)
+            counts *= fit.by_plane(scan.geometry).clip(max=SCALES[1])
         progress(_N_ROUNDS, _N_ROUNDS)
-        return Estimate(scatter, fit, counts, tails, outline)
+        n_net = float(scan.prompts.sum(dtype=float) - scan.background.sum(dtype=float))
+        fraction = float(counts.sum()) / n_net if n_net > 0 else math.inf
+        return Estimate(scatter, fit, counts, fraction, tails, outline)
+
+    def edges(self, outline: Outline, scatter: Sinogram | float = 0) -> Edges | None:
+        """None also for a few sources in cold matter, which has no edges in the emission."""
+        if outline.cold is None:
+            return None
+        trues = self.scan.prompts - self.scan.background - scatter
+        return compare_edges(self.scan, trues, self._factors * self._project(outline.solid), self._efficiency)
 
     def _extended(self, image: Image) -> Image:
-        n, matter = self._n_margin, np.minimum(self._long.patient / np.float32(WATER_PER_MM / 8), 1)
+        n, matter = self._n_margin, np.minimum(self._long.patient / np.float32(FAINT * WATER_PER_MM), 1)
         long = np.pad(image, [(n, n), (0, 0), (0, 0)], "edge")
         long[:n] *= matter[:n]
         long[-n:] *= matter[-n:]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
@@ -36,6 +37,14 @@ class Scatter:
     ring_z_mm: NDArray[np.float64]
     coincidences: Array
     """(first ring, second ring, first detector, second detector)"""
+
+    def spread(self, sigma_mm: float, radius_mm: float) -> "Scatter":
+        """Blurred around a ring, so that lines through its middle move by `sigma_mm`."""
+        sigma = math.sqrt(2) * sigma_mm * _N_AROUND / (2 * np.pi * radius_mm)
+        return Scatter(self.ring_z_mm, gaussian_filter(self.coincidences, (0, 0, sigma, sigma), mode="wrap"))
+
+    def mixed(self, other: "Scatter", share: float) -> "Scatter":
+        return Scatter(self.ring_z_mm, self.coincidences + np.float32(share) * (other.coincidences - self.coincidences))
 
     def sinogram(self, geometry: SinogramGeometry, views: slice = slice(None)) -> Array:
         """(plane, view, bin), in the units of the activity's line integrals: detected as trues are, unattenuated."""

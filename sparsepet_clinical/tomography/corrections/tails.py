@@ -10,9 +10,13 @@ from sparsepet_clinical.tomography.conventions import Sinogram
 from sparsepet_clinical.tomography.corrections.coarse import CoarseScan
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 
+Values = NDArray[np.float64]
+
 # Activity beyond the scanner's ends makes the scale vary along it. Few counts leave it even.
 _KNOT_MM, _KNOT_SPREAD = 80.0, 0.15
-_RANDOMS_ERROR = 0.01
+# The share of all scatter that is multiple, and so wider. Few counts leave it at the usual.
+_MULTIPLE_SHARES, _USUAL_MULTIPLE, _MULTIPLE_SPREAD = np.linspace(0, 0.4, 81), 0.18, 0.1
+_RANDOMS_SPREAD = 0.02
 _N_SECTORS = 7
 
 
@@ -20,12 +24,13 @@ _N_SECTORS = 7
 class TailFit:
     """The scale at a few places along the scanner, and how far it can be trusted."""
 
-    knots_mm: NDArray[np.float64]
-    scales: NDArray[np.float64]
+    knots_mm: Values
+    scales: Values
     scale: float
     """Over all the tails."""
+    multiple_share: float
     uncertainty: float
-    """Of `scale`, from noise and from an error of 1 % in the randoms."""
+    """The standard error of `scale`, from noise and from what it leaves open of the shape and of the randoms."""
     share: float
     """How much of the simulated scatter lies in the tails."""
     misfit: float
@@ -36,40 +41,62 @@ class TailFit:
         return np.interp(_middles_mm(geometry), self.knots_mm, self.scales).astype(np.float32)[:, None, None]
 
 
-def fit_tails(scan: CoarseScan, simulated: Sinogram, tails: NDArray[np.bool_]) -> TailFit | None:
-    """Weighted least squares, with the model's own variance. `simulated` is in counts. None without any tails."""
-    model = (simulated * tails).astype(float)
-    if not model.any():
+def fit_tails(scan: CoarseScan, single: Sinogram, multiple: Sinogram, tails: NDArray[np.bool_]) -> TailFit | None:
+    """Weighted least squares of a mixture of two shapes, which are in counts. None without any tails."""
+    planes, views, bins = np.nonzero(tails)
+    prompts, randoms, narrow, wide = (
+        each[tails].astype(float) for each in (scan.prompts, scan.background, single, multiple)
+    )
+    if not narrow.any():
         return None
-    net, randoms = (scan.prompts - scan.background) * tails, scan.background * tails
-    variance = randoms + max(net.sum() / model.sum(), 0.1) * model
-    weights = np.divide(model, variance, out=np.zeros_like(model), where=variance > 0)
-    # A bin with next to no mean must not get the weight of one that is known exactly.
-    weights *= model / (model + 0.02 * model[model > 0].mean())
-    evidence, information = ((weights * each).sum(axis=(1, 2)) for each in (net, model))
-    scale = float(evidence.sum() / information.sum())
-    noise = math.sqrt((weights**2 * variance).sum())
-    uncertainty = math.hypot(noise, _RANDOMS_ERROR * (weights * randoms).sum()) / information.sum()
+    net, usual = prompts - randoms, narrow + _USUAL_MULTIPLE * (wide - narrow)
+    # Poisson's, with a floor, since a bin whose mean is next to nothing is not known exactly.
+    variance = randoms + max(net.sum() / usual.sum(), 0.1) * (usual + 0.02 * usual.mean())
+    multiple_share, scale, randoms_error, uncertainty = _mixture(np.array([narrow, wide, randoms, net]), variance)
+    model = narrow + multiple_share * (wide - narrow)
+    residual = net - randoms_error * randoms - scale * model
 
-    middles_mm = _middles_mm(scan.geometry)
-    end_mm = scan.geometry.scanner.ring_z_mm[-1] + scan.geometry.scanner.ring_pitch_mm / 2
+    scanner = scan.geometry.scanner
+    end_mm = scanner.n_rings * scanner.ring_pitch_mm / 2
     knots_mm = np.linspace(-end_mm, end_mm, math.ceil(2 * end_mm / _KNOT_MM) + 1)
-    hats = np.array([np.interp(middles_mm, knots_mm, unit) for unit in np.eye(len(knots_mm))])
+    hats = np.array([np.interp(_middles_mm(scan.geometry), knots_mm, unit) for unit in np.eye(len(knots_mm))])
+    evidence, information = (np.bincount(planes, model * each / variance, len(tails)) for each in (residual, model))
     prior = np.eye(len(knots_mm)) / (_KNOT_SPREAD * max(scale, 0.1)) ** 2
-    scales = scale + np.linalg.solve(hats * information @ hats.T + prior, hats @ (evidence - scale * information))
-    scales = scales.clip(min=0)
+    departures = np.linalg.solve(hats * information @ hats.T + prior, hats @ evidence)
+    residual -= (departures @ hats)[planes] * model
 
-    residual = net - (scales @ hats)[:, None, None] * model
-    excess = (_profiles(residual) ** 2).sum() - _profiles(variance).sum()
-    misfit = math.sqrt(max(excess, 0) / (_profiles(model) ** 2).sum())
-    return TailFit(knots_mm, scales, scale, float(uncertainty), float(model.sum() / simulated.sum()), misfit)
+    groups = views * _N_SECTORS // tails.shape[1] * tails.shape[2] + bins
+    excess = (np.bincount(groups, residual) ** 2).sum() - variance.sum()
+    return TailFit(
+        knots_mm,
+        (scale + departures).clip(min=0),
+        scale,
+        multiple_share,
+        uncertainty,
+        share=float(model.sum() / single.sum()),
+        misfit=math.sqrt(max(excess, 0) / (np.bincount(groups, model) ** 2).sum()),
+    )
 
 
-def _middles_mm(geometry: SinogramGeometry) -> NDArray[np.float64]:
+def _mixture(columns: Values, variance: Values) -> tuple[float, float, float, float]:
+    """The multiple share, the scale and the randoms' relative error, as posterior means; then the scale's spread.
+
+    `columns` are single scatter, multiple scatter, randoms and the prompts less the randoms.
+    """
+    products, shares = columns / variance @ columns.T, _MULTIPLE_SHARES
+    mixing = np.zeros((len(shares), 2, 4))
+    mixing[:, 0, 0], mixing[:, 0, 1], mixing[:, 1, 2] = 1 - shares, shares, 1
+    evidence = mixing @ products[:, 3]
+    covariance = np.linalg.inv(mixing @ products @ mixing.swapaxes(1, 2) + np.diag([0, _RANDOMS_SPREAD**-2]))
+    solutions = np.einsum("sij,sj->si", covariance, evidence)
+    costs = ((shares - _USUAL_MULTIPLE) / _MULTIPLE_SPREAD) ** 2 - (evidence * solutions).sum(axis=1)
+    chances = np.exp((costs.min() - costs) / 2)
+    chances /= chances.sum()
+    scale, randoms_error = (chances @ solutions).tolist()
+    spread = math.sqrt(chances @ (covariance[:, 0, 0] + (solutions[:, 0] - scale) ** 2))
+    return float(chances @ shares), scale, randoms_error, spread
+
+
+def _middles_mm(geometry: SinogramGeometry) -> Values:
     scanner = geometry.scanner
     return (geometry.ring_sums - (scanner.n_rings - 1)) * scanner.ring_pitch_mm / 2
-
-
-def _profiles(sinogram: NDArray[np.floating]) -> NDArray[np.float64]:
-    """(sector, bin)"""
-    return np.array([views.sum(axis=0) for views in np.array_split(sinogram.sum(axis=0, dtype=float), _N_SECTORS)])
