@@ -178,7 +178,8 @@ def recorded_case(
     geometry, protocol = recorded.geometry, api.default_protocol(recorded.geometry)
     grid = api.image_grid(geometry)
     projector = api.Projector(geometry, grid, protocol.subsets, device)
-    whole = api.resolve_scan(recorded, present)
+    corrected = api.correct(recorded, present, device, overwrite=True)
+    recorded, whole = corrected.acquisition, corrected.scan
     image = api.osem(projector, whole.prompts, whole.weights, whole.additive, iterations=1, filter_mm=15)
     outline = (image > 0.3 * tissue_level(image)).cpu().numpy()
     healthy = api.Phantom(grid, image.cpu().numpy(), outline * np.float32(api.SOFT_TISSUE))
@@ -189,7 +190,7 @@ def recorded_case(
     # Dead crystals go into the factors, so that their lines are no target.
     prompts = recorded.prompts + api.draw_counts(means, rng).prompts
     full = replace(recorded, prompts=prompts, factors=whole.weights, additive=whole.additive)
-    del recorded, whole, means
+    del recorded, corrected, whole, means
 
     scan = api.resolve_scan(api.thin(full, layout, share, rng), layout)
     removed, missing = full.prompts - scan.prompts, 1 / share - scan.fraction

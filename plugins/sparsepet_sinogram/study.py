@@ -17,8 +17,8 @@ class Study:
         self.record = api.read_calibration(settings.calibration) if settings.calibration else None
         norm = inputs["norm"].data if "norm" in inputs else None
         self._norm = norm if isinstance(norm, api.Norm) else None
-        self._patient_map = _map(inputs.get("mu-map"), settings.mu_map, hardware=False)
-        self._hardware_map = _map(inputs.get("hardware-map"), settings.hardware_map, hardware=True)
+        self._patient_map = _map(inputs, "mu-map", settings.mu_map)
+        self._hardware_map = _map(inputs, "hardware-map", settings.hardware_map)
 
         stated = self._stated_position
         if stated and settings.position and stated != settings.position:
@@ -67,7 +67,8 @@ class Study:
         return replace(bed, norm=bed.norm or self._norm, mu_maps=(*patient, *hardware) if patient else ())
 
 
-def _map(found: Input | None, named: Path | None, *, hardware: bool) -> api.Volume | None:
+def _map(inputs: Mapping[str, Input], role: str, named: Path | None) -> api.Volume | None:
     if named:
-        return api.read_attenuation_map(named, hardware=hardware)
-    return found.data if found and isinstance(found.data, api.Volume) else None
+        return api.read_attenuation_map(named, hardware=role == "hardware-map", for_scan=inputs["emission"].header)
+    found = inputs[role].data if role in inputs else None
+    return found if isinstance(found, api.Volume) else None

@@ -7,21 +7,20 @@ from sparsepet_sinogram.checks.report import Report
 _MEANINGS = {
     "randoms_fraction": "The randoms, as a share of the prompts.",
     "scatter_fraction": "The scatter, as a share of the prompts less the randoms.",
-    "tail_scale": "The scatter in the tails, against the simulated single scatter.",
+    "scatter_uncertainty": "The error that the fit to the scatter's tails may leave in the image.",
     "tail_misfit": "How far the tails' shape departs from the scatter's.",
+    "map_shift_mm": "How far the attenuation map would have to move to fit the emission best.",
     "outside_map": "The share of the uptake that lies outside the attenuation map's body.",
-    "truncated": "The share of the uptake that lies past the edge of the attenuation map's field of view.",
+    "truncated": "The share of the uptake in arms that the attenuation map cuts off.",
 }
 
 
 def correction_findings(corrected: api.Corrected, report: Report) -> None:
     report.notes += corrected.notes
     report.warnings += corrected.warnings
-    report.metrics += [
-        Metric(name, 100 * corrected.measures[name], "%", meaning)
-        for name, meaning in _MEANINGS.items()
-        if name in corrected.measures
-    ]
+    for name in (name for name in _MEANINGS if name in corrected.measures):
+        scale, unit = (1, "mm") if name.endswith("_mm") else (100, "%")
+        report.metrics.append(Metric(name, scale * corrected.measures[name], unit, _MEANINGS[name]))
     if corrected.profile is not None:
         from sparsepet_sinogram.checks.scatter_profile import scatter_profile  # Matplotlib is slow to load.
 

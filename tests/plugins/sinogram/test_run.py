@@ -43,7 +43,8 @@ def test_a_sparse_scan_is_restored_and_keeps_its_fallback(demo_result):
     assert {metric.name for metric in demo_result.metrics} == set(PLUGIN.metric_names) - {
         "silent_crystals",
         "overlap_difference",
-        *("randoms_fraction", "scatter_fraction", "tail_scale", "tail_misfit", "outside_map", "truncated"),
+        *("randoms_fraction", "scatter_fraction", "scatter_uncertainty", "tail_misfit"),
+        *("map_shift_mm", "outside_map", "truncated"),
     }
 
 
