@@ -9,14 +9,14 @@ from sparsepet_clinical.cli.options import OutOption
 
 
 def pack(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="One scan's folder, header file or zip.")],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="One scan's folder, main file or zip.")],
     out: OutOption,
     like: Annotated[
         Path | None, typer.Option(metavar="DICOM", help="Take the patient, study and position from this.")
     ] = None,
     patient_id: Annotated[str | None, typer.Option(metavar="ID", help="The patient, where there is no DICOM.")] = None,
 ) -> None:
-    """Wrap a scan's raw files as a DICOM series."""
+    """Wrap a scan's raw files, with its beds, norm and maps, as DICOM that can be sent."""
     from sparsepet_clinical.cli.progress import progress_bars
     from sparsepet_clinical.pipeline.pack import pack as pack_scan
 

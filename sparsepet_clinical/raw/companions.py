@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.beds import number_of
 from sparsepet_clinical.raw.mu_map import BED_KEY
@@ -14,6 +15,7 @@ from sparsepet_clinical.raw.parts import (
     NORMS,
     PETRIC_TERMS,
     RANDOMS_TERMS,
+    SIEMENS,
     TERMS,
     Part,
     bed_number,
@@ -47,6 +49,8 @@ class Companions:
         if emission.part is Part.STIR_PROMPTS:
             self._check_no_orphan(emission.path.parent, has_terms=any(each.part in PETRIC_TERMS for each in companions))
         raw_set = checked_set(emission, companions)
+        if SeriesKind.NORM in raw_set.needs and emission.part in SIEMENS and not emission.wrapper:
+            _check_no_bare_norm(emission.path.parent, self._helpers(emission.path.parent))
         for each in (emission, *companions):
             _check_owns_data(each, self._listing(each.path.parent))
         return raw_set
@@ -101,6 +105,11 @@ def _check_no_orphan(folder: Path, *, has_terms: bool) -> None:
         header = data.with_suffix(".hs")
         if part_named(header) in (PETRIC_TERMS if has_terms else TERMS) and not header.exists():
             raise InputError(f"{data.name} has no {header.name}. Restore the header, or remove the data file.")
+
+
+def _check_no_bare_norm(folder: Path, neighbours: Sequence[RawFile]) -> None:
+    if data := min(set(folder.glob("*.n")) - {each.files[-1] for each in neighbours}, default=None):
+        raise InputError(f"{data.name} has no header. Restore {data.name}.hdr, or remove the data file.")
 
 
 def _check_owns_data(file: RawFile, neighbours: Sequence[RawFile]) -> None:

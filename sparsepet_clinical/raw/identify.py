@@ -15,6 +15,7 @@ from sparsepet_clinical.raw.raw_file import RawFile
 from sparsepet_clinical.raw.wrapped import is_stub, stub_error, wrapped_payload
 
 _NAME_SPACES = {"petlink": Part.LIST_MODE, "normalization": Part.NORM, "sinogram": Part.SIEMENS_SINOGRAM}
+_SIEMENS_SUFFIXES = {".l.hdr": Part.LIST_MODE, ".s.hdr": Part.SIEMENS_SINOGRAM, ".n.hdr": Part.NORM}
 _RDF_PARTS = {
     RdfKind.LIST: Part.GE_LIST_MODE,
     RdfKind.SINOGRAM: Part.GE_SINOGRAM,
@@ -40,6 +41,10 @@ def identify(path: Path) -> RawFile | None:
             header = read_header(path)
             part = named or _siemens_part(header) or _stir_part(header, is_stir)
             return part and RawFile(part, path, header)
+        if siemens := _SIEMENS_SUFFIXES.get("".join(path.suffixes[-2:]).lower()):
+            return RawFile(
+                siemens, path, fault=f"{path.name} is not UTF-8 text that begins with !INTERFILE. Restore it."
+            )
         if wrapper := read_wrapper(path):
             return _wrapped(path, wrapper)
         payload = Payload.whole(path)

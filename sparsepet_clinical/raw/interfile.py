@@ -167,11 +167,13 @@ def read_header(path: Path) -> Header:
 
 def parse_header(path: Path, text: str) -> Header:
     """The header `text`, which the file `path` is or holds."""
+    if "\x1b[" in text:
+        raise InputError(f"{path.name} holds a terminal's colour codes, which hide its keys. Use the original file.")
     entries: dict[str, list[str]] = {}
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     for line in text.replace("\\\n", "").splitlines():
         key, _, value = line.strip().removeprefix(OWN_PREFIX).partition(";")[0].partition(":=")
-        if value := value.strip(" \t\0"):
+        if value := value.strip(" \t\0\xa0"):
             entries.setdefault(plain(key), []).append(value)
     if not entries:
         raise InputError(f"{path.name} has no 'key := value' line: it is empty, or is not UTF-8 text.")

@@ -195,6 +195,15 @@ def test_a_doubtful_set_is_refused(folder, spoil, cause):
         api.read_acquisition(folder / "sim.hs")
 
 
+def test_a_norm_whose_header_is_lost_is_not_passed_over(tmp_path):
+    mmr.write_words(tmp_path / "list.l", np.zeros(4))
+    header = mmr.write_norm(tmp_path / "norm.n")
+    header.write_text(header.read_text(), encoding="utf-16")
+    assert "norm.n.hdr is not UTF-8 text" in found_in(tmp_path)[0].problem
+    header.unlink()
+    assert "norm.n has no header" in found_in(tmp_path)[0].problem
+
+
 def test_no_damage_to_a_header_gives_anything_but_an_input_error(tmp_path):
     headers = [
         mmr.write_words(tmp_path / "list.l", np.zeros(4)),

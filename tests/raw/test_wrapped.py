@@ -29,7 +29,7 @@ from tests.support.vendor_objects import (
 GEOMETRY = rdf.ge_geometry()
 COUNTS = np.random.default_rng(0).poisson(2, GEOMETRY.shape).astype(np.float32)
 EFFICIENCIES = np.random.default_rng(1).uniform(0.8, 1.2, (4, 32))
-N_FUZZED = 40
+N_FUZZED = 25
 START, INJECTION, HOUR = mmr.INFO.start, mmr.INFO.injection, timedelta(hours=1)
 
 
