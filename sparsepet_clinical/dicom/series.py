@@ -36,7 +36,7 @@ class SeriesBuilder:
     def __init__(self, instance: Instance, elements: Elements, overrides: Overrides) -> None:
         tracer = frames_of(elements)[0].item("RadiopharmaceuticalInformationSequence")
         scanner = map(elements.text, ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber"))
-        self._header: SeriesHeader = SeriesHeader(
+        header = SeriesHeader(
             kind=SeriesKind.OTHER,
             files=(),
             modality=instance.modality,
@@ -59,9 +59,10 @@ class SeriesBuilder:
             series_number=elements.count("SeriesNumber") or None,
         )
         if instance.wraps:
-            self._header = replace(self._header, holds=" ".join(instance.wraps) + " in DICOM", is_wrapped=True)
+            header = replace(header, holds=" ".join(instance.wraps) + " in DICOM", is_wrapped=True)
         elif instance.chunk and instance.chunk.contents:
-            self._header = instance.chunk.contents.describe(self._header)
+            header = instance.chunk.contents.describe(header)
+        self._header: SeriesHeader = header
         self._override = overridden(self._header.description, instance.modality, overrides)
         self._is_mosaic = "MOSAIC" in elements.terms("ImageType")
         self._files: list[Path] = []

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from pydicom import Dataset
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import dictionary_has_tag, dictionary_keyword, dictionary_VR
 
 from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.header import Patient
@@ -44,7 +44,8 @@ def _identity(source: Dataset, scan_key: str) -> Dataset:
 
 def _public_text(elements: Elements, depth: int) -> Dataset:
     values: dict[str, object] = {}
-    for vr, *_, keyword in (DicomDictionary[tag] for tag in elements.values if tag in DicomDictionary):
+    for tag in filter(dictionary_has_tag, elements.values):
+        vr, keyword = dictionary_VR(tag), dictionary_keyword(tag)
         if keyword and vr in _TEXT_VRS and keyword != "SpecificCharacterSet":
             values[keyword] = elements.text(keyword)
         elif keyword and vr == "SQ" and depth:

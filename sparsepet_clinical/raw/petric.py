@@ -25,7 +25,8 @@ def read_petric(prompts: Header, factors: Header | None, additive: Header | None
     counts = read_values(prompts, geometry, "counts")
     if not counts.any():
         raise InputError(f"{prompts.data_path.name} holds no counts.")
-    weights, background = factors and read_factors(factors, geometry), None
+    weights = read_factors(factors, geometry) if factors else None
+    background = None
     if additive is not None:
         background = read_sinogram(additive, geometry)
         if weights is not None and not np.isfinite(background.sum()):
