@@ -11,12 +11,12 @@ from .library.jobs import run as run
 from .library.output import HeldError as HeldError
 from .library.output import Output as Output
 from .library.output import QaWarning as QaWarning
+from .library.scans import read_acquisition as read_acquisition
 from .library.series import Series as Series
 from .library.series import read_series as read_series
 from .library.write import write_dicom as write_dicom
 from .pipeline.batch import process as process
 from .pipeline.outcome import Outcome as Outcome
-from .raw.read import read_acquisition as read_acquisition
 from .tomography.acquisition import Acquisition as Acquisition
 from .tomography.grid import image_grid as image_grid
 from .tomography.osem import osem as osem

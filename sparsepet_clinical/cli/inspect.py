@@ -10,6 +10,7 @@ import typer
 
 from sparsepet_clinical.cli.kinds import KindOption, parse_kinds
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.errors import one_line
 
 if TYPE_CHECKING:
     from sparsepet_clinical.dicom.scan import Found
@@ -42,7 +43,13 @@ def _report(found: "Found") -> dict[str, Any]:
     from sparsepet_clinical.plugin.discovery import discover
 
     installed = discover()
-    matches = {name: match(plugin, found.series, origin=found.origin) for name, plugin in installed.plugins.items()}
+    matches = {}
+    for name, plugin in list(installed.plugins.items()):
+        try:
+            matches[name] = match(plugin, found.series, origin=found.origin)
+        except Exception as error:  # A third party's role may raise anything.
+            del installed.plugins[name]
+            installed.broken[name] = f"a role raised {one_line(error)}"
     uses: dict[tuple[str, int], tuple[str, Match]] = {
         (name, id(header)): (role, job)
         for name, jobs in matches.items()

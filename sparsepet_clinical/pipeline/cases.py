@@ -1,12 +1,13 @@
 """What a batch is to run, found among its inputs or listed in its manifest."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.recognise import Overrides
-from sparsepet_clinical.dicom.scan import Found
+from sparsepet_clinical.dicom.scan import Found, Unreadable
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import is_nifti
 from sparsepet_clinical.pipeline.failure import explain
@@ -21,6 +22,7 @@ from sparsepet_clinical.pipeline.pairing import (
     find_references,
     is_anonymous,
     match_by_hand,
+    references_by_id,
     with_map,
 )
 from sparsepet_clinical.plugin.contract import Plugin, Scope, Settings
@@ -61,8 +63,9 @@ class Finder:
             raise InputError(f"Nothing says which of the {len(primaries)} scans the reference is of. Use --manifest.")
         unread = [Case(found.origin(each.path), error=each.reason) for each in found.unreadable]
         studies = {primary.study_uid for primary in primaries}
+        of_patient = references_by_id(references) if len(primaries) > 1 else lambda header: references
         return unread + [
-            _case(Case(series_label(found, one.primary), plugin=plugin), one, references, {}, studies)
+            _case(Case(series_label(found, one.primary), plugin=plugin), one, of_patient(one.primary), {}, studies)
             for plugin, one in matches
         ]
 
@@ -139,11 +142,15 @@ class Finder:
             raise InputError("The input holds only earlier or held results. Name a series' own folder to process it.")
         taken = {one.series_uid for one in references if isinstance(one, SeriesHeader)}
         found = replace(found, series=tuple(header for header in series if header.series_uid not in taken))
-        matches = [
-            (plugin, one)
-            for plugin in self.plugins
-            for one in match(plugin, found.series, self._settings(plugin), found.origin)
-        ]
+        matches = list[tuple[Plugin, Match]]()
+        for plugin in self.plugins:
+            try:
+                matches += [(plugin, one) for one in match(plugin, found.series, self._settings(plugin), found.origin)]
+            except Exception as error:  # A plugin's faulty role must not hold up the other plugins.
+                cause = f"{plugin.name} could not judge the series: {explain(error)}"
+                if len(self.plugins) == 1:
+                    raise InputError(cause) from error
+                found = replace(found, unreadable=(*found.unreadable, Unreadable(paths[0], cause)))
         if not matches and len(found.series) < len(series):
             raise InputError("The only PET to process is also the reference. Give each its own folder.")
         if not matches:
@@ -157,8 +164,10 @@ class Finder:
             return " ".join(["The input holds no DICOM series and no raw PET data that can be read.", *causes])
         if len(found.series) > 1:
             return " ".join([f"No plugin takes any of the {len(found.series)} series; `inspect` says why.", *causes])
-        refusals = [(plugin.name, objection(plugin.roles[0], found.series[0])) for plugin in self.plugins]
-        causes += [f"{name}: {reason.rstrip('.')}." for name, reason in refusals if reason]
+        for plugin in self.plugins:
+            with suppress(Exception):  # Matching has reported it.
+                if reason := objection(plugin.roles[0], found.series[0]):
+                    causes.append(f"{plugin.name}: {reason.rstrip('.')}.")
         return " ".join(["No plugin takes this series.", *causes])
 
 

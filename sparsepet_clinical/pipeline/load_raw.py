@@ -28,11 +28,13 @@ Loaded = TypeVar("Loaded")
 _PLAIN_STEMS = {"prompts", "mult_factors", "additive_term", "list", "norm", "mu_map", "hardware_map"}
 
 
-def load_acquisition(header: SeriesHeader, scratch: Path, progress: Progress) -> "Acquisition":
+def load_acquisition(
+    header: SeriesHeader, scratch: Path, progress: Progress, window_s: tuple[float, float] | None = None
+) -> "Acquisition":
     """One bed. A container is unpacked under `scratch`."""
     from sparsepet_clinical.raw.read import read_acquisition  # It loads what images do not need.
 
-    scan = with_files(header, scratch, progress, read_acquisition)
+    scan = with_files(header, scratch, progress, lambda files: read_acquisition(files, window_s))
     info = replace(scan.info, n_beds=scan.info.n_beds or header.n_beds)
     if is_container(header):
         info = with_position(info, read_container_header(header.files[0]))

@@ -79,6 +79,8 @@ def _fault(name: str, plugin: Plugin) -> str | None:
         return f"it is written for contract {plugin.contract_version!r}, and this release has {CONTRACT_VERSION}"
     if plugin.name != name or not PLAIN_NAME.fullmatch(name):
         return "its name must equal its entry point's, in lower-case letters, digits and hyphens"
+    if not isinstance(plugin.version, str):
+        return 'its version must be text, such as "1"'
     if not isinstance(plugin.roles, tuple | list) or not all(isinstance(role, Role) for role in plugin.roles):
         return "its roles must be a tuple of Role, such as (Role(...),)"
     if not plugin.roles or len({role.name for role in plugin.roles}) < len(plugin.roles):

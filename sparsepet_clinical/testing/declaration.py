@@ -30,9 +30,8 @@ print("", *sys.modules, sep="\\n")
 
 
 def declaration_breaches(plugin: Plugin) -> Iterator[str]:
-    for field in ("version", "summary"):
-        if not (isinstance(text := getattr(plugin, field), str) and text.strip()):
-            yield f"Its {field} must be text, and not blank. It is {text!r}."
+    if not plugin.summary:
+        yield "It has no summary for `plugins` to show."
     yield from _weight(plugin)
     unloadable = unloadable_hooks(plugin)
     yield from unloadable.values()

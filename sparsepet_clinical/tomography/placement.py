@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, sparse
 
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.tomography.scan_info import PatientPosition
@@ -81,6 +80,8 @@ def in_patient(volume: Volume, to_patient: NDArray[np.float64]) -> Volume:
 
 def _turned(values: NDArray[np.float32], to_source: NDArray[np.float64]) -> NDArray[np.float32]:
     """Every slice through one 2 x 2 map of (row, column) about its centre, which is one sparse product for them all."""
+    from scipy import ndimage, sparse  # Reading headers imports this module, and SciPy takes half a second.
+
     n = values.shape[1]
     places = to_source @ (np.indices((n, n)).reshape(2, -1) - (n - 1) / 2) + (n - 1) / 2
     knots = np.floor(places).astype(int)[..., None] + np.arange(-1, 3)

@@ -1,6 +1,8 @@
 """The toy plugins installed through real entry points, and studies for them."""
 
+import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,3 +38,15 @@ def save_pet(folder, **attributes):
 
 def save_t1(folder, **attributes):
     return save(mr_slices(SeriesDescription="t1_mprage", **attributes), folder)
+
+
+def install_variants(site, **changes):
+    """Plugins by name, each the toy with some fields changed, or else a module's whole text."""
+    for name, change in changes.items():
+        text = change if "\n" in change else f"PLUGIN = replace(TOY, name={name!r}, {change})"
+        (site / f"variant_{name}.py").write_text(
+            f"from dataclasses import replace\nfrom tests.support.toy_plugins import *\n{text}"
+        )
+        sys.modules.pop(f"variant_{name}", None)
+    write_distribution(site, "variants", {name: f"variant_{name}:PLUGIN" for name in changes})
+    importlib.invalidate_caches()

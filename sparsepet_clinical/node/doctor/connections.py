@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ _PATIENCE_S = 10
 def secret_files(folder: Path, config: NodeConfig) -> list[Path]:
     tls, logins = config.tls.at(folder), [login.at(folder) for login in config.logins.values()]
     paths = [
-        tls.key or tls.certificate,
+        *(one.key or one.certificate for one in (tls, config.cluster.at(folder))),
         config.page.key and folder / config.page.key,
         config.stow and config.stow.at(folder).password_file,
         *(login.password_file or login.token_file for login in logins),
@@ -54,9 +55,23 @@ def check_credentials(folder: Path, config: NodeConfig) -> Iterator[Finding]:
     if config.stow:
         config.stow.at(folder).read_password()
     page_certificate = config.page.certificate and folder / config.page.certificate
-    for key, path in (("tls.certificate", tls.certificate), ("tls.ca", tls.ca), ("page.certificate", page_certificate)):
+    paths = {"tls.certificate": tls.certificate, "tls.ca": tls.ca, "page.certificate": page_certificate}
+    cluster = config.cluster.at(folder)
+    for key, path in (paths | {"cluster.certificate": cluster.certificate, "cluster.ca": cluster.ca}).items():
         if path:
-            yield _validity(key, x509.load_pem_x509_certificates(path.read_bytes()), is_chain=key != "tls.ca")
+            yield _validity(key, x509.load_pem_x509_certificates(path.read_bytes()), is_chain=not key.endswith(".ca"))
+
+
+def check_cluster(folder: Path, config: NodeConfig) -> Iterator[Finding]:
+    if config.scheduler is None:
+        return
+    from sparsepet_clinical.pipeline.cluster.dispatch import Cluster  # Dask is an extra.
+
+    with closing(Cluster(config.scheduler, config.cluster.at(folder))) as cluster:
+        if fault := cluster.first_fault() or cluster.problem:
+            yield Finding("fail", "cluster", fault)
+        else:
+            yield Finding("ok", "cluster", f"It answers, and has room for {cluster.n_slots} at once.")
 
 
 def check_peers(folder: Path, config: NodeConfig) -> Iterator[Finding]:

@@ -48,6 +48,7 @@ def _check_node(folder: Path, installed: Installed, deep: bool) -> Iterator[Find
         yield from guarded("node", connections.check_ports(folder, config))
         yield from guarded("credentials", connections.check_credentials(folder, config))
         yield from guarded("peers", connections.check_peers(folder, config))
+        yield from guarded("cluster", connections.check_cluster(folder, config))
         yield from guarded("disk", storage.check_disk(folder, config.limits))
         secrets = connections.secret_files(folder, config)
     yield from guarded("permissions", storage.check_permissions(folder, secrets))
