@@ -96,6 +96,19 @@ def test_a_certificate_near_its_end(bench, tmp_path, days, said):
     assert "node.key cannot be read" in complaints(bench.folder)["credentials"]
 
 
+def test_a_cluster_that_is_down_and_its_certificate(bench, tmp_path):
+    ours = Authority(tmp_path / "tls").issue("node", not_after=datetime.now(UTC) + timedelta(days=5))
+    cluster = f"shared = '{tmp_path}', certificate = '{ours.certificate}', key = '{ours.key}', ca = '{ours.ca}'"
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        address = f"tls://127.0.0.1:{dead.getsockname()[1]}"
+        (bench.folder / "node.toml").write_text(f"{ANY_PORT}scheduler = '{address}'\ncluster = {{ {cluster} }}")
+        found = complaints(bench.folder)
+    assert found["cluster"].startswith("fail")
+    assert address in found["cluster"]
+    assert found["cluster.certificate"].startswith("warn: It expires")
+
+
 def test_a_damaged_spool_and_a_damaged_or_old_ledger(bench, tmp_path):
     bench.restart(ANY_PORT)
     bench.receive(save_pet(tmp_path / "pet"))
