@@ -99,7 +99,7 @@ def _run(
 
 def _paths(source: Source) -> list[Path]:
     """Empty for arrays."""
-    listed = source if isinstance(source, list | tuple) else [source]
+    listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     return list(map(Path, listed)) if all(isinstance(one, str | PathLike) for one in listed) else []
 
 

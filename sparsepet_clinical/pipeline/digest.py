@@ -41,7 +41,7 @@ def tree_sha256(path: Path) -> str:
 def value_sha256(value: object) -> str:
     """The digest of arrays, and of the dataclasses, sequences and mappings that hold them."""
     if isinstance(value, np.ndarray):
-        parts = [f"{value.dtype}{value.shape}", hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+        parts = [f"{value.dtype}{value.shape}", hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
     elif is_dataclass(value):
         parts = [value_sha256(getattr(value, each.name)) for each in fields(value)]
     elif isinstance(value, Mapping | list | tuple):
