@@ -1,7 +1,5 @@
 """Data consistency: where the measurement differs from the prediction by more than noise, it stands."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import ndimage, stats
 
@@ -32,13 +30,6 @@ def score(residual: Image, expected: Image, where: Mask, noise: Noise, scale_mm:
     return smooth * where / np.float32(max(stats.median_abs_deviation(smooth[where], scale="normal"), least))
 
 
-def scores(
-    residual: Image, expected: Image, where: Mask, noise: Noise, scales_mm: Sequence[float] = SCALES_MM
-) -> list[tuple[Image, float]]:
-    """At each scale, the score and the height that chance rarely gives it."""
-    return [(score(residual, expected, where, noise, scale_mm), _threshold(where, scale_mm)) for scale_mm in scales_mm]
-
-
 def suspicion(scored: Image) -> Image:
     """A weight that rises from 0 to 1 around whatever scores 2 to 4, and so may be real though not significant."""
     return np.minimum(1.6 * blur(np.clip(np.abs(scored) / 2 - 1, 0, 1), 8), 1)
@@ -59,7 +50,8 @@ def unexplained(residual: Image, expected: Image, where: Mask, noise: Noise, *, 
     above it at the finest scale, where a filter would harm them.
     """
     found, times = np.zeros_like(where), _STRIKING if striking else 1
-    for scored, threshold in scores(residual, expected, where, noise, SCALES_MM[:1] if striking else SCALES_MM):
+    for scale_mm in SCALES_MM[:1] if striking else SCALES_MM:
+        scored, threshold = score(residual, expected, where, noise, scale_mm), _threshold(where, scale_mm)
         for signed in (scored, -scored):
             parts, _ = ndimage.label(signed > _SKIRT)
             peaks = np.zeros(parts.max() + 1, np.float32)

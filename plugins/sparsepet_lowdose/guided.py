@@ -102,9 +102,7 @@ class _TissueMapping:
         return guide * self._gain
 
 
-def correction(
-    estimate: Estimate, where: Mask, guides: Image, low: Image, standard: Image, coding: Coding = CODING
-) -> tuple[Image, float]:
+def correction(estimate: Estimate, where: Mask, guides: Image, low: Image, standard: Image) -> tuple[Image, float]:
     """What the standard dose adds to such an estimate in the dictionary's subjects, and the coding residual.
 
     Their images are (subject, z, y, x). Coding the difference spares the dictionary from having to hold the
@@ -113,7 +111,7 @@ def correction(
     subjects = [Estimate(guide, pet - guide, estimate.cutoff) for guide, pet in zip(guides, low, strict=True)]
     missing = standard - np.stack([subject.image for subject in subjects])
     dictionary = np.stack([_features(subject) for subject in subjects])
-    image, coding_residual = predict(_features(estimate), dictionary, missing, where, coding)
+    image, coding_residual = predict(_features(estimate), dictionary, missing, where, CODING)
     # Other people's brains may lend detail, but no say in how much uptake a region has.
     return (image - low_pass(image, estimate.cutoff)) * (1 - estimate.suspect), coding_residual
 

@@ -19,12 +19,10 @@ def patches_at(image: Image, where: Mask) -> NDArray[np.float64]:
     return windows[where].reshape(-1, PATCH**3).astype(np.float64)
 
 
-def fit_mapping(
-    pairs: Iterable[tuple[NDArray[np.float64], NDArray[np.float64]]], beta: float = BETA
-) -> NDArray[np.float64]:
+def fit_mapping(pairs: Iterable[tuple[NDArray[np.float64], NDArray[np.float64]]]) -> NDArray[np.float64]:
     """The matrix that takes source patches to target patches, from batches of (n, values) of each.
 
-    The node term is the mean over patches, and the edge term the mean over pairs of them, so that `beta` means
+    The node term is the mean over patches, and the edge term the mean over pairs of them, so that `BETA` means
     the same for any number. That mean is twice the covariance, which gives the minimum a closed form.
     """
     parts = [
@@ -33,8 +31,8 @@ def fit_mapping(
     ]
     n_patches, *totals = (sum(part) for part in zip(*parts, strict=True))
     source_mean, target_mean, within, between = (np.asarray(total) / n_patches for total in totals)
-    within = (1 + 2 * beta) * within - 2 * beta * np.outer(source_mean, source_mean)
-    between = (1 + 2 * beta) * between - 2 * beta * np.outer(source_mean, target_mean)
+    within = (1 + 2 * BETA) * within - 2 * BETA * np.outer(source_mean, source_mean)
+    between = (1 + 2 * BETA) * between - 2 * BETA * np.outer(source_mean, target_mean)
     return np.linalg.lstsq(within, between, rcond=1e-9)[0].T.astype(np.float64)
 
 

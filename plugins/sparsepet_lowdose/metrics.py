@@ -1,26 +1,17 @@
 """All that the gate and the reports are told about a prediction."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import replace
 
 from sparsepet_clinical.api import Volume
-from sparsepet_clinical.plugin import Metric, Significance
 from sparsepet_lowdose.checks.bias import bias_metrics
 from sparsepet_lowdose.checks.change import change_between, on_grid_of
 from sparsepet_lowdose.checks.hot_regions import hot_regions, hot_values, peak_change
 from sparsepet_lowdose.checks.registration import registration_metrics
-from sparsepet_lowdose.checks.spots import check_spots
+from sparsepet_lowdose.checks.spots import Assessment, check_spots
 from sparsepet_lowdose.checks.suitability import suitability_metrics
 from sparsepet_lowdose.properties import Properties
 from sparsepet_lowdose.restore import Aligned, Prediction
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    metrics: tuple[Metric, ...]
-    significance: Significance
-    note: str
-    """What could have passed unseen."""
 
 
 def assess(
@@ -44,4 +35,4 @@ def assess(
     for channel, found in aligned.anatomy.items():
         metrics += registration_metrics(channel, found, same_frame=channel in same_frame)
     metrics += [*suitability_metrics(aligned, prediction, properties), *hot_values(hottest, low.units, suv_factor)]
-    return Assessment(tuple(metrics), spots.significance, spots.note)
+    return replace(spots, metrics=tuple(metrics))

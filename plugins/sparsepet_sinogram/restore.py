@@ -13,6 +13,7 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Progress
 from sparsepet_sinogram.features import V1_GUIDE_CHANNELS, Features, guide_features, plane_features, relative_noise
 from sparsepet_sinogram.network import SIZE_MULTIPLE
+from sparsepet_sinogram.terms import Terms, full_ring_tensors
 
 
 class Network(Protocol):
@@ -117,13 +118,11 @@ def restore(
     sinogram_network: Network,
     progress: Progress,
     planes: Sequence[int] | None = None,
-) -> tuple[Tensor, Tensor, Tensor | None]:
+) -> Terms:
     """The restored prompts, `measured + (1 - fraction) * predicted mean`, with the full ring's factors and term."""
     device = guide.projector.device
     progress("Restoring", 0, 1)
-    full_ring_factors, full_ring_additive = scan.full_ring_terms()
-    factors = torch.as_tensor(full_ring_factors, device=device)
-    additive = None if full_ring_additive is None else torch.as_tensor(full_ring_additive, device=device)
+    factors, additive = full_ring_tensors(scan, device)
     restored = project_guide(guide, guide_network, additive)
 
     def fill(planes: slice) -> None:

@@ -49,23 +49,20 @@ def smoothed(volume: Volume, fwhm_mm: float | NDArray[np.float64]) -> Volume:
     return replace(volume, values=ndimage.gaussian_filter(volume.values, sigma, truncate=3.5))
 
 
-def resample(
-    volume: Volume, onto: Volume, interpolation: Literal["nearest", "linear", "cubic"] = "linear", fill: float = 0.0
-) -> Volume:
-    """`volume` at the centres of `onto`'s voxels, and `fill` where it has none. Either affine may shear."""
+def resample(volume: Volume, onto: Volume, interpolation: Literal["nearest", "linear", "cubic"] = "linear") -> Volume:
+    """`volume` at the centres of `onto`'s voxels, and 0 where it has none. Either affine may shear."""
     matrix = np.linalg.inv(volume.affine) @ onto.affine
     if interpolation == "cubic":
         reverse = [2, 1, 0, 3]
         values = ndimage.affine_transform(
             volume.values, matrix[np.ix_(reverse, reverse)], output_shape=onto.values.shape, mode="mirror"
         )
-        return Volume(np.where(covered(volume, onto), values, np.float32(fill)), onto.affine, volume.units)
+        return Volume(np.where(covered(volume, onto), values, np.float32(0)), onto.affine, volume.units)
     image = sitk.Resample(
         sitk.GetImageFromArray(volume.values),
         onto.values.shape[::-1],
         sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist()),
         _INTERPOLATORS[interpolation],
-        defaultPixelValue=fill,
         outputPixelType=sitk.sitkFloat32,
     )
     return Volume(sitk.GetArrayFromImage(image), onto.affine, volume.units)
@@ -85,11 +82,9 @@ def covered(volume: Volume, onto: Volume) -> NDArray[np.bool_]:
     return on_grid(replace(volume, values=np.ones_like(volume.values)), onto, "nearest").values > 0
 
 
-def averaged(volume: Volume, onto: Volume, n_samples: int = 2) -> Volume:
-    """The mean of `volume` in each of `onto`'s voxels, from `n_samples` points along each axis."""
-    return Volume(
-        block_means(resample(volume, subdivided(onto, n_samples)).values, n_samples), onto.affine, volume.units
-    )
+def averaged(volume: Volume, onto: Volume) -> Volume:
+    """The mean of `volume` in each of `onto`'s voxels, from two points along each axis."""
+    return Volume(block_means(resample(volume, subdivided(onto, 2)).values, 2), onto.affine, volume.units)
 
 
 def subdivided(volume: Volume, n_parts: int) -> Volume:

@@ -15,9 +15,8 @@ def body_phantom(
     *,
     head: bool = False,
     lesion_diameters_mm: Sequence[float] = (10, 13, 17, 22),
-    lesion_ratios: Sequence[float] = (4.0,),
 ) -> Phantom:
-    """A trunk with organs, spine and perhaps lungs and arms, or a head, with texture and separate lesions."""
+    """A trunk with organs, spine and perhaps lungs and arms, or a head, with texture and separate 4:1 lesions."""
     activity, mu = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
     half_length_mm, reach_mm = grid.axes_mm[0][-1], 0.85 * grid.axes_mm[2][-1]
 
@@ -76,4 +75,4 @@ def body_phantom(
             paint((z, centre[1] + 0.55 * depth, centre[2]), (13, 16, 19), rng.uniform(1.3, 2), BONE)
 
     activity *= texture(grid, 40, 0.2, rng) * texture(grid, 12, 0.12, rng)
-    return with_lesions(Phantom(grid, activity, mu), rng, lesion_diameters_mm, lesion_ratios)
+    return with_lesions(Phantom(grid, activity, mu), rng, lesion_diameters_mm, [4.0])

@@ -19,13 +19,14 @@ _POWER = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Spots:
+class Assessment:
     metrics: tuple[Metric, ...]
     significance: Significance
     note: str
+    """What could have passed unseen."""
 
 
-def check_spots(change: Change, brain: Brain, noise: Noise) -> Spots:
+def check_spots(change: Change, brain: Brain, noise: Noise) -> Assessment:
     """The noise is the input's, so an image cannot hide one fault among others."""
     # Uptake that only one of the images has is in question, and must not raise the noise that it is judged by.
     variance = relative_variance(brain.pet.values + np.minimum(change.inside, 0))
@@ -70,7 +71,7 @@ def check_spots(change: Change, brain: Brain, noise: Noise) -> Spots:
         f"In this scan QA could miss a change of up to {small:.0f} % of typical brain uptake over 10 mm, or "
         f"{large:.0f} % over 20 mm. Read the input too when looking for a smaller or fainter focus."
     )
-    return Spots(metrics, significance, note)
+    return Assessment(metrics, significance, note)
 
 
 def _one_sigma(diameter_mm: float, noise: Noise) -> float:
