@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -18,13 +17,11 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian
 
 from sparsepet_clinical.dicom.copies import is_copy
 from sparsepet_clinical.dicom.header import SeriesHeader
-from sparsepet_clinical.dicom.instance import Instance, read_instance, require_elements, summarise
+from sparsepet_clinical.dicom.instance import Instance, require_elements, summarise
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.encoding import file_header, open_data_set
 from sparsepet_clinical.network.incoming import Announced, Block
-from sparsepet_clinical.network.link import BLOCK_BYTES
-from sparsepet_clinical.network.peer import DEFAULT_AE_TITLE, Sender
 from sparsepet_clinical.network.settings import Limits
 from sparsepet_clinical.node.draft import check_draft, inflated, write_draft
 from sparsepet_clinical.node.folder import spooled_path
@@ -123,15 +120,6 @@ class Spool:
         finally:
             draft.unlink(missing_ok=True)
         return instance
-
-    def store_file(self, path: Path, sender: str = "A@h", called: str = DEFAULT_AE_TITLE) -> Instance:
-        """Store a file as if `sender` had sent it."""
-        instance = read_instance(path)
-        uids = (instance.sop_class_uid, instance.sop_instance_uid, instance.transfer_syntax_uid)
-        with open_data_set(path) as file:
-            return self.store(
-                Announced(*uids, Sender.parse(sender), called), iter(partial(file.read, BLOCK_BYTES), b"")
-            )
 
     def digests(self) -> set[str]:
         """Of the files that are on the disk."""

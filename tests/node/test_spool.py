@@ -21,7 +21,7 @@ from sparsepet_clinical.plugin.contract import no_progress
 from tests.support.dicom_files import item, save
 from tests.support.tools import dciodvfy_errors
 from tests.support.toy_site import save_pet
-from tests.support.wire import MemoryCatalogue, raw_object
+from tests.support.wire import MemoryCatalogue, raw_object, store_file
 
 
 @pytest.fixture
@@ -40,8 +40,8 @@ def announce(dataset, syntax=uid.ExplicitVRLittleEndian):
 
 def test_a_file_alone_tells_all_that_the_catalogue_was_told(tmp_path, spool, catalogue):
     source = save_pet(tmp_path / "pet")[0]
-    spool.store_file(source, 'A "1"@h', "LOW DOSE")
-    spool.store_file(source, "B@h", "OTHER")
+    store_file(spool, source, 'A "1"@h', "LOW DOSE")
+    store_file(spool, source, "B@h", "OTHER")
     [arrival] = catalogue.arrivals
     assert spool.digests() == {hashlib.sha256(source.read_bytes()[split_dataset(source)[1] :]).hexdigest()}
     assert spool.describe(arrival.sha256) == arrival
@@ -69,21 +69,21 @@ def test_a_file_that_names_no_origin_is_dated_by_the_file_system(tmp_path, spool
 @pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: os.truncate(path, 900)])
 def test_a_duplicate_mends_a_lost_or_damaged_file(tmp_path, spool, catalogue, harm):
     source = save_pet(tmp_path / "pet")[0]
-    spool.store_file(source)
+    store_file(spool, source)
     [arrival] = catalogue.arrivals
     harm(arrival.path)
-    spool.store_file(source)
+    store_file(spool, source)
     assert catalogue.duplicates == [arrival.sha256]
     assert dcmread(arrival.path) == dcmread(source)
 
 
 def test_a_copy_is_kept_if_its_twin_is_removed_while_they_are_compared(tmp_path, spool, catalogue):
     dataset = raw_object(b"12")
-    spool.store_file(*save([dataset], tmp_path / "explicit"))
+    store_file(spool, *save([dataset], tmp_path / "explicit"))
     first = catalogue.arrivals.pop()
     answers = iter([[first.sha256], []])
     catalogue.known = lambda db, instance: next(answers)
-    spool.store_file(*save([dataset], tmp_path / "implicit", uid.ImplicitVRLittleEndian))
+    store_file(spool, *save([dataset], tmp_path / "implicit", uid.ImplicitVRLittleEndian))
     assert not catalogue.duplicates
     assert spool.is_intact(catalogue.arrivals[0].sha256)
 
@@ -137,7 +137,7 @@ def test_a_container_that_would_unpack_past_the_limit_is_refused(tmp_path, spool
     info = ChunkInfo(index=index, n_chunks=n_chunks, n_bytes=len(payload), sha256="", archive_sha256="")
     add_chunk(dataset, info, payload)
     with pytest.raises(RefusedError, match="max_unpacked_mb"):
-        spool.store_file(*save([dataset], tmp_path / "chunks"))
+        store_file(spool, *save([dataset], tmp_path / "chunks"))
     assert not spool.digests()
 
 
@@ -146,4 +146,4 @@ def test_a_header_that_would_fill_the_memory_is_refused(tmp_path, spool, monkeyp
     dataset = raw_object(b"", ContentSequence=[item() for _ in range(1000)])
     dataset["ContentSequence"].is_undefined_length = True
     with pytest.raises(RefusedError, match="in memory"):
-        spool.store_file(*save([dataset], tmp_path / "many"))
+        store_file(spool, *save([dataset], tmp_path / "many"))

@@ -8,6 +8,7 @@ from sparsepet_clinical.node.commitment import take_answer
 from sparsepet_clinical.node.status import read_jobs, read_summary
 from tests.support.bench import PACS
 from tests.support.toy_site import save_pet
+from tests.support.wire import store_file
 
 
 def fill(bench, n_jobs, n_instances):
@@ -36,7 +37,7 @@ def test_a_study_costs_as_much_in_a_large_ledger_as_in_an_empty_one(bench, tmp_p
         with bench.ledger.snapshot() as db:
             db.set_progress_handler(lambda: steps.append(1), 10)
         for path in save_pet(tmp_path / study, StudyInstanceUID=study):
-            bench.spool.store_file(path)
+            store_file(bench.spool, path)
         bench.work()
         [[uid]] = bench.ledger.rows("SELECT commitment_uid FROM deliveries ORDER BY rowid DESC LIMIT 1")
         take_answer(bench.ledger, Commitment(f"{uid}.1", frozenset(), {}))

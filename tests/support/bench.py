@@ -20,6 +20,7 @@ from sparsepet_clinical.pipeline.failure import failure_of
 from sparsepet_clinical.pipeline.run import run_job
 from sparsepet_clinical.plugin.discovery import Installed
 from tests.support.toy_plugins import TOY, TOY_RAW
+from tests.support.wire import store_file
 
 PACS = "PACS@pacs.invalid:104"
 SEND = f'send_to = ["{PACS}"]\n'
@@ -107,7 +108,7 @@ class Bench:
 
     def receive(self, files, sender="A@127.0.0.1", called="SPARSEPET"):
         for path in files:
-            self.spool.store_file(path, sender, called)
+            store_file(self.spool, path, sender, called)
         return self.after(0)
 
     def after(self, seconds):

@@ -7,12 +7,24 @@ from types import SimpleNamespace
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from sparsepet_clinical.network.peer import Destination
+from sparsepet_clinical.dicom.instance import read_instance
+from sparsepet_clinical.network.encoding import open_data_set
+from sparsepet_clinical.network.incoming import Announced
+from sparsepet_clinical.network.link import BLOCK_BYTES
+from sparsepet_clinical.network.peer import DEFAULT_AE_TITLE, Destination, Sender
 from sparsepet_clinical.network.store import StoreClient
 from sparsepet_clinical.node.listener import listening
 from sparsepet_clinical.node.spool import Spool
 from sparsepet_clinical.plugin.contract import no_progress
 from tests.support.dicom_files import change, item
+
+
+def store_file(spool, path, sender="A@h", called=DEFAULT_AE_TITLE):
+    """Store a file as if `sender` had sent it."""
+    instance = read_instance(path)
+    uids = (instance.sop_class_uid, instance.sop_instance_uid, instance.transfer_syntax_uid)
+    with open_data_set(path) as file:
+        return spool.store(Announced(*uids, Sender.parse(sender), called), iter(lambda: file.read(BLOCK_BYTES), b""))
 
 
 class MemoryCatalogue:
