@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from sparsepet_clinical.dicom.beds import chained_beds, in_order
+from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gather import gather
@@ -50,6 +50,8 @@ def sparsify(
 def _write_beds(
     beds: Sequence[SeriesHeader], folders: Sequence[Path], thinning: Thinning, scratch: Path, progress: Progress
 ) -> list[float]:
+    if len(beds) > 1 and (missing := missing_beds(beds)):
+        raise InputError(f"{missing} Add what is missing, or thin each bed by itself.")
     n_beds = beds[0].n_beds or (len(beds) if len(beds) > 1 else None)
     n_events = []
     for index, bed in enumerate(beds):

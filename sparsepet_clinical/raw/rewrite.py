@@ -21,7 +21,8 @@ _NAMES = {
 def rewritten(header: Header, changes: Mapping[str, object]) -> str:
     """The header's text with new values in place. A key that it lacks gets a line of ours, and None removes one."""
     values = {plain(key): value for key, value in changes.items()}
-    lines, found = [], set()
+    lines: list[str] = []
+    found = set()
     for line in filter(None, re.split("[\r\n\0]+", header.text)):
         key = line.partition(":=")[0].strip()
         found.add(name := plain(key.removeprefix(OWN_PREFIX)))

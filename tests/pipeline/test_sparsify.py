@@ -85,6 +85,9 @@ def test_every_bed_is_split_and_the_parts_stay_two_scans(tmp_path):
     assert len({one.scan_key for one in gather([tmp_path / "pair"], tmp_path).series}) == 2
     with pytest.raises(InputError, match="holds 2 scans"):
         sparsify(tmp_path / "pair", tmp_path / "again", Thinning(keep_fraction=0.5))
+    shutil.rmtree(tmp_path / "pair" / "low" / "bed2")
+    with pytest.raises(InputError, match="only 2 of its 3 bed positions"):
+        sparsify(tmp_path / "pair" / "low", tmp_path / "again", Thinning(keep_fraction=0.5))
 
 
 def test_the_parts_of_a_petsird_list_keep_its_efficiencies_and_still_take_a_map(tmp_path):

@@ -31,7 +31,7 @@ class ListPart:
     def __init__(self, header: Header, cut: Cut, folder: Path) -> None:
         self._header, self._cut, self._frame = header, cut, Frame(header, cut.window_s)
         self._folder = folder
-        self._present = cut.layout and cut.layout.present.flatten()
+        self._present = None if cut.layout is None else cut.layout.present.flatten()
         self.n_events = 0
 
     def add(self, words: Words, tags_at: NDArray[np.intp], draws: NDArray[np.float32] | None) -> None:
@@ -63,6 +63,7 @@ class ListPart:
             "name of data file": _LIST,
             "data offset in bytes": 0,
             "data offset in bytes[1]": None,
+            "image relative start time (sec)": None,
             WORD_COUNT_KEY: (self._folder / _LIST).stat().st_size // 4,
         }
         text = ZONE.sub("GMT+00:00)" if info.in_utc else "local)", rewritten(self._header, changes))

@@ -170,4 +170,4 @@ def _polls(tags: Words) -> tuple[Words, NDArray[np.intp]]:
 
 
 def _rates(polls: Words) -> Words:
-    return polls & 0x7FFFF
+    return polls & np.uint32(0x7FFFF)

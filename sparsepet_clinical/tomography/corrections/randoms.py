@@ -61,7 +61,7 @@ def randoms_from_sinogram(
             partners = [(each @ facing).astype(np.float32) for each in turned]
             model = sum(in_plane @ (each[near] * seen[far]) for each, seen in zip(turned, partners, strict=True))
             # Ring pairs that are in no plane have the index -1, and so take this last row of zeros.
-            ratio = np.pad(_ratio(fan, np.asarray(model, float)), ((0, 1), (0, 0)))
+            ratio = np.pad(_ratio(fan.astype(float), np.asarray(model, float)), ((0, 1), (0, 0)))
             for turn, seen in enumerate(partners):
                 found += np.roll([np.einsum("rc,rc->c", ratio[row], seen) for row in plane_of], turn, axis=1)
                 expected += np.roll((plane_of >= 0) @ seen, turn, axis=1)
