@@ -21,9 +21,10 @@ from sparsepet_clinical.pipeline.match import unsuitable
 from sparsepet_clinical.plugin.contract import Role, Scope
 from sparsepet_clinical.plugin.discovery import Installed
 
+_MAPS = (SeriesKind.ATTENUATION_MAP, SeriesKind.HARDWARE_MAP)
 _MODALITIES = {
-    "MR": (SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI, SeriesKind.ATTENUATION_MAP, SeriesKind.OTHER),
-    "PT": (SeriesKind.PET, SeriesKind.PET_UNCORRECTED, SeriesKind.RAW_EMISSION, SeriesKind.ATTENUATION_MAP),
+    "MR": (SeriesKind.T1, SeriesKind.FA, SeriesKind.MD, SeriesKind.DWI, *_MAPS, SeriesKind.OTHER),
+    "PT": (SeriesKind.PET, SeriesKind.PET_UNCORRECTED, SeriesKind.RAW_EMISSION, SeriesKind.NORM, *_MAPS),
     "CT": (SeriesKind.CT, SeriesKind.OTHER),
 }
 

@@ -52,6 +52,18 @@ def test_a_job_waits_for_the_pacs_to_be_asked_and_only_what_may_serve_is_fetched
     assert (archive.moved, fetcher.step()) == ([t1], None)
 
 
+@pytest.mark.parametrize(
+    ("kind", "save"),
+    [(SeriesKind.HARDWARE_MAP, save_t1), (SeriesKind.HARDWARE_MAP, save_pet), (SeriesKind.NORM, save_pet)],
+)
+def test_a_hardware_map_or_a_norm_is_looked_for_in_the_modalities_that_hold_one(bench, archive, tmp_path, kind, save):
+    fetcher = archive.start(replace(TOY, roles=(TOY.roles[0], Role("second", takes(kind)))))
+    archive.hold(candidate := save(tmp_path / "candidate"))
+    bench.receive(save_pet(tmp_path / "pet"))
+    fetcher.step()
+    assert archive.moved == [candidate]
+
+
 def test_a_dead_pacs_does_not_keep_a_job_from_going_without_optional_series(bench, archive, tmp_path):
     fetcher, archive.is_down = archive.start(), True
     bench.receive(save_pet(tmp_path / "pet"))
