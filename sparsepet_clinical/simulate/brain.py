@@ -97,7 +97,7 @@ def fdg_activity(labels: Volume, rng: np.random.Generator) -> Volume:
 
 def attenuation_per_mm(labels: Volume) -> Volume:
     """Linear attenuation at 511 keV."""
-    return Volume(_paint(labels, "mu_per_mm", 0, np.random.default_rng(0)), labels.affine, Units.ARBITRARY)
+    return Volume(_paint(labels, "mu_per_mm", 0, np.random.default_rng(0)), labels.affine, Units.PER_MM)
 
 
 def mr_images(labels: Volume, rng: np.random.Generator) -> tuple[Volume, Volume, Volume]:

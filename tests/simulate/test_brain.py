@@ -21,6 +21,11 @@ def test_tissues_have_their_usual_contrast(labels):
     assert 0.6e-3 < md[2] < 0.9e-3 < 2.5e-3 < md[4]
 
 
+def test_a_heads_attenuation_can_serve_as_a_map(labels, tmp_path):
+    api.write_nifti(api.attenuation_per_mm(labels), tmp_path / "head.nii")
+    assert api.read_attenuation_map(tmp_path / "head.nii").values.max() == pytest.approx(0.0151)
+
+
 def test_atrophy_turns_only_grey_matter_into_fluid(labels):
     changed = api.atrophied(labels, 1, np.random.default_rng(0)).values != labels.values
     assert changed.sum() > 1000
