@@ -24,18 +24,13 @@ from .tomography.projector import Projector as Projector
 
 # isort: split
 # The parts that plugins are built from.
-from .calibration.claims import Quantification as Quantification
 from .calibration.claims import conditions_of as conditions_of
 from .calibration.claims import quantify as quantify
-from .calibration.commission import Commissioned as Commissioned
 from .calibration.commission import calibrate as calibrate
-from .calibration.record import Calibration as Calibration
 from .calibration.record import Conditions as Conditions
 from .calibration.record import read_calibration as read_calibration
-from .calibration.study import Placement as Placement
 from .calibration.study import place_study as place_study
 from .compiled import compiled as compiled
-from .dicom.diffusion import DiffusionMaps as DiffusionMaps
 from .dicom.diffusion import fit_diffusion as fit_diffusion
 from .dicom.header import SeriesHeader as SeriesHeader
 from .dicom.header import SeriesKind as SeriesKind
@@ -66,6 +61,7 @@ from .models.session import Session as Session
 from .pipeline.maps import read_attenuation_map as read_attenuation_map
 from .pipeline.pack import pack as pack
 from .pipeline.release import release as release
+from .pipeline.table import spreadsheet_text as spreadsheet_text
 from .qa.record import QaRecord as QaRecord
 from .qa.scores import nmse as nmse
 from .qa.scores import psnr_db as psnr_db
@@ -105,7 +101,7 @@ from .simulate.phantom import with_lesions as with_lesions
 from .simulate.pose import posed as posed
 from .simulate.scan import draw_counts as draw_counts
 from .simulate.scan import expected_scan as expected_scan
-from .staging import scratch_folder as scratch_folder
+from .staging import staged_file as staged_file
 from .staging import staged_folder as staged_folder
 from .tomography.corrections.correct import Corrected as Corrected
 from .tomography.corrections.correct import Profile as Profile
@@ -131,17 +127,15 @@ from .tomography.layout import parse_layout as parse_layout
 from .tomography.norm import Norm as Norm
 from .tomography.osem import Fork as Fork
 from .tomography.osem import subset_sensitivities as subset_sensitivities
-from .tomography.placement import Alignment as Alignment
 from .tomography.placement import in_patient as in_patient
 from .tomography.placement import in_scanner as in_scanner
-from .tomography.placement import scanner_to_patient as scanner_to_patient
 from .tomography.regular_layouts import enclosing_layout as enclosing_layout
 from .tomography.scan_info import PatientPosition as PatientPosition
 from .tomography.scan_info import ScanInfo as ScanInfo
-from .tomography.scanner import Protocol as Protocol
 from .tomography.scanner import Scanner as Scanner
 from .tomography.sparse_scan import SparseScan as SparseScan
 from .tomography.sparse_scan import resolve_scan as resolve_scan
+from .tomography.thinning import has_whole_counts as has_whole_counts
 from .tomography.thinning import thin as thin
 from .tomography.threads import bands as bands
 from .tomography.threads import parallel_map as parallel_map

@@ -44,6 +44,18 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def staged_file(final: Path) -> Iterator[Path]:
+    """A path to write, with the suffix of `final`, which it replaces if the block succeeds. For one writer."""
+    draft = final.with_name(PARTIAL_PREFIX + final.name)
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
 def staged_folder(final: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `final` if the block succeeds. `final` must be absent or empty.
 

@@ -3,7 +3,19 @@ from pathlib import Path
 import pytest
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.staging import scratch_folder, staged_folder
+from sparsepet_clinical.staging import scratch_folder, staged_file, staged_folder
+
+
+def test_a_file_is_replaced_only_when_its_block_succeeds(tmp_path):
+    final = tmp_path / "weights.npy"
+    with staged_file(final) as draft:
+        draft.write_text("whole")
+        assert draft.suffix == ".npy"
+        assert not final.exists()
+    with pytest.raises(KeyError), staged_file(final) as draft:
+        draft.write_text("half")
+        raise KeyError
+    assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(final, "whole")]
 
 
 def test_a_folder_appears_only_when_its_block_succeeds(tmp_path):

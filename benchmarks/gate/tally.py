@@ -9,6 +9,7 @@ from pathlib import Path
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gate import gate
 from sparsepet_clinical.plugin import Result
+from sparsepet_clinical.staging import staged_file
 
 SOUND, REFUSED = "sound", "refused"
 _OUTCOMES = ("pass", "warn", "fail", REFUSED)
@@ -47,9 +48,8 @@ def resumed(folder: Path, cases: Iterable[str], run_case: Callable[[str], Iterab
     for case in cases:
         path = folder / f"{case}.json"
         if not path.exists():
-            unfinished = path.with_suffix(".part")
-            unfinished.write_text(json.dumps([asdict(trial) for trial in run_case(case)], indent=1), encoding="utf-8")
-            unfinished.replace(path)
+            with staged_file(path) as draft:
+                draft.write_text(json.dumps([asdict(trial) for trial in run_case(case)], indent=1), encoding="utf-8")
         trials += [Trial(**fields) for fields in json.loads(path.read_text(encoding="utf-8"))]
     return trials
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from sparsepet_lowdose.cohort import Subject
 from sparsepet_lowdose.settings import NAME
@@ -42,8 +43,7 @@ class Checkpoint:
         """The arrays that `work` returns, computed only if no earlier run has."""
         path = self.folder / f"{name}.npz"
         if not path.exists():
-            partial = self.folder / "partial.npz"
-            np.savez(partial, **work())
-            partial.replace(path)
+            with api.staged_file(path) as draft:
+                np.savez(draft, **work())
         with np.load(path) as arrays:
             return dict(arrays)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from sparsepet_clinical import api
 from sparsepet_lowdose.scoring import DEFAULT, GAUSSIAN, Row
 
 Statistic = tuple[str, str, Callable[[list[float]], float], str]
@@ -80,7 +81,7 @@ def write_summary(tables: Mapping[str, list[Row]], title: str, out: Path) -> str
         with (out / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
-            writer.writerows(row | {"subject": _as_text(str(row["subject"]))} for row in rows)
+            writer.writerows(row | {"subject": api.spreadsheet_text(str(row["subject"]))} for row in rows)
     shown = {
         **tables,
         "brain": [row for row in tables["regions"] if row["region"] == "brain"],
@@ -97,11 +98,6 @@ def write_summary(tables: Mapping[str, list[Row]], title: str, out: Path) -> str
         f"On {title}, the default gains {np.mean(gains[DEFAULT,]):.2f} dB over the input, and the best Gaussian "
         f"filter {np.mean(gains[GAUSSIAN,]):.2f} dB. Tables and plots: {out / 'summary.md'}"
     )
-
-
-def _as_text(label: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label
 
 
 def _grouped(rows: Sequence[Row], keys: Sequence[str], field: str) -> dict[tuple[str | float, ...], list[float]]:

@@ -173,7 +173,7 @@ def recorded_case(
     """
     recorded, present = full_ring_scan(path)
     layout = training_layout(layout_name, index, recorded.geometry.scanner, rng)
-    if not all(np.array_equal(plane, np.rint(plane)) for plane in recorded.prompts):
+    if not api.has_whole_counts(recorded):
         raise api.InputError(f"{path} does not hold whole counts. Training splits them, so export the raw prompts.")
     geometry, protocol = recorded.geometry, api.default_protocol(recorded.geometry)
     grid = api.image_grid(geometry)

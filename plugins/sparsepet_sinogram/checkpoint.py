@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.settings import TrainSettings
@@ -78,6 +79,5 @@ class Checkpoint(BaseModel):
         return not entries or (entries <= {RECORD_NAME, "examples"} and not cls.read(folder).losses)
 
     def write(self, folder: Path) -> None:
-        partial = folder / "checkpoint.partial"
-        partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        partial.replace(folder / RECORD_NAME)
+        with api.staged_file(folder / RECORD_NAME) as draft:
+            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

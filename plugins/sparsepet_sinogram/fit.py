@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsepet_clinical import api
 from sparsepet_sinogram.examples import poisson_deviance
 from sparsepet_sinogram.network import ARCHITECTURES, ResidualUNet, network_with
 
@@ -106,8 +107,7 @@ def fit(
         losses.append(loss.item())
         if len(losses) % _STEPS_PER_SAVE == 0 or len(losses) == n_steps:
             optimisers = [part.state_dict() for part in optimiser.parts]
-            state = {"network": network.state_dict(), "optimisers": optimisers, "losses": losses}
-            torch.save(state, path.with_suffix(".partial"))
-            path.with_suffix(".partial").replace(path)
+            with api.staged_file(path) as draft:
+                torch.save({"network": network.state_dict(), "optimisers": optimisers, "losses": losses}, draft)
         progress(len(losses), n_steps)
     return losses

@@ -102,6 +102,5 @@ def _write_example(
     checkpoint.coverage = case.coverage.union(checkpoint.coverage or case.coverage)
     checkpoint.simulated &= case.simulated
     checkpoint.write(out)
-    partial_path = path.with_name("partial.npy")
-    np.save(partial_path, example.cpu().numpy())
-    partial_path.replace(path)
+    with api.staged_file(path) as draft:
+        np.save(draft, example.cpu().numpy())

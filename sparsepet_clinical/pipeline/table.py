@@ -46,7 +46,7 @@ class Table:
             draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,  # Excel needs the signature.
         ):
             writer = csv.writer(file)
-            writer.writerow(map(_as_text, headings))
+            writer.writerow(map(spreadsheet_text, headings))
             for labels, cells in map(json.loads, rows):
                 row = {renamed[name]: cell for name, cell in labels.items()} | cells
                 writer.writerow(_written(row.get(heading)) for heading in headings)
@@ -100,10 +100,10 @@ def _figures(record: QaRecord) -> Iterator[dict[str, _Cell]]:
 
 
 def _written(cell: _Cell) -> str:
-    return _as_text(cell or "") if isinstance(cell, str | None) else f"{cell:.9g}"
+    return spreadsheet_text(cell or "") if isinstance(cell, str | None) else f"{cell:.9g}"
 
 
-def _as_text(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """With an apostrophe before what a spreadsheet would take for a formula, at either delimiter that it may use."""
     return text if _NUMBER.fullmatch(text) else re.sub(r"(^|[;\t\r\n])(?=[ \"]*[-+=@])", r"\1'", text)
 

@@ -82,8 +82,8 @@ def fit(
 
     def save() -> None:
         state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "history": asdict(history)}
-        torch.save(state | {"best": best}, path.with_suffix(".partial"))
-        path.with_suffix(".partial").replace(path)
+        with api.staged_file(path) as draft:
+            torch.save(state | {"best": best}, draft)
 
     batches = api.bands(len(training), settings.batch_size)
     while not history.is_over(settings):

@@ -12,11 +12,10 @@ from torch import Tensor
 from sparsepet_clinical import api
 
 
-def save_scan(folder: Path, original: NDArray[np.float32], sparse: Sequence[api.SparseScan]) -> None:
+def save_scan(folder: Path, full: api.Acquisition, sparse: Sequence[api.SparseScan]) -> None:
     """`sparse` has a scan for each colour."""
-    whole = all(np.array_equal(plane, np.rint(plane)) for plane in original)
-    kind = np.min_scalar_type(int(original.max())) if whole else np.dtype(np.float32)
-    np.save(folder / "original.npy", original.astype(kind, copy=False))
+    kind = np.min_scalar_type(int(full.prompts.max())) if api.has_whole_counts(full) else np.dtype(np.float32)
+    np.save(folder / "original.npy", full.prompts.astype(kind, copy=False))
     for colour, scan in enumerate(sparse):
         np.save(folder / f"sparse-{colour}.npy", scan.prompts.astype(kind, copy=False))
         np.save(folder / f"affected-{colour}.npy", np.packbits(scan.fraction < 1, axis=-1))

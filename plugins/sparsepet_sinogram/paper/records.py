@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from sparsepet_sinogram.coverage import Coverage
 
@@ -26,9 +27,8 @@ class _Record(BaseModel):
             raise InputError(f"{path} is damaged, or was written by a later release.") from None
 
     def write(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")
-        partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        partial.replace(path)
+        with api.staged_file(path) as draft:
+            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 class ScanRecord(_Record):

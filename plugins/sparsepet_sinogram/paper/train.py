@@ -80,7 +80,7 @@ def _prepare(source: Source, layout_name: str, rng: np.random.Generator, folder:
         n_planes=full.geometry.n_planes,
     )
     with api.staged_folder(folder) as staged:
-        save_scan(staged, full.prompts, sparse)
+        save_scan(staged, counts, sparse)
         record.write(staged / SCAN_NAME)
 
 
