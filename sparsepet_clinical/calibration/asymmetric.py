@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
-from scipy import ndimage
 
-from sparsepet_clinical.calibration.cylinder import typical
 from sparsepet_clinical.calibration.matching import REACH_MM, Fit, best_fits, difference
 from sparsepet_clinical.calibration.record import Evidence, Orientation
 from sparsepet_clinical.calibration.scans import PhantomScan
@@ -18,7 +16,7 @@ from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.resample import smoothed
-from sparsepet_clinical.imaging.volume import Units, Volume
+from sparsepet_clinical.imaging.volume import Units, Volume, median_by_mass
 from sparsepet_clinical.pipeline.map_choice import time_apart
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
@@ -26,7 +24,7 @@ from sparsepet_clinical.tomography.placement import in_scanner, scanner_to_patie
 from sparsepet_clinical.tomography.scan_info import PatientPosition
 
 _MIN_CORRELATION = 0.8
-_MIN_LEAD, _MIN_MISFIT_RATIO = 0.05, 2.0
+_MIN_LEAD, _MIN_MISFIT_RATIO = 0.05, 1.5
 """Every other orientation must correlate less by the first, and leave the second times as much unexplained."""
 _AS_GOOD = 0.02
 _AGREEMENT_MM, _AGREEMENT_DEG = 2.0, 1.0
@@ -70,18 +68,25 @@ def match_console(
         tried.append(replace(unfitted, fits=best_fits(scan.survey, console, unfitted.reach_mm, n_tried=1)))
     best = max(each.fits[0].correlation for each in tried)
     matched = next(each for each in tried if each.fits[0].correlation >= best - _AS_GOOD)
-    if scan.lacks_attenuation and matched.header.kind is SeriesKind.PET:
-        water = in_scanner(_as_water(matched.console), to_gantry(matched.fits[0].alignment))
-        matched = replace(matched, ours=scan.through(water, progress))
-    matched = replace(matched, fits=best_fits(matched.ours, matched.console, matched.reach_mm))
+    attenuates = scan.lacks_attenuation and matched.header.kind is SeriesKind.PET
+    for _ in range(2):  # Again only if the water was laid by a guess that then proved wrong.
+        guess = matched.fits[0].alignment
+        ours = (
+            scan.through(in_scanner(_as_water(matched.console), to_gantry(guess)), progress)
+            if attenuates
+            else scan.survey
+        )
+        matched = replace(matched, ours=ours, fits=best_fits(ours, matched.console, matched.reach_mm))
+        if not attenuates or not difference(guess, matched.fits[0].alignment):
+            break
     _check(matched)
     return matched
 
 
 def _as_water(console: Volume) -> Volume:
-    """Water within the phantom's outline, and on past the image's ends: near enough to make the two images alike."""
+    """Water where there is activity, and on past the image's ends: near enough to make the two images alike."""
     level = smoothed(console, 8.0).values
-    body = np.array([ndimage.binary_fill_holes(plane) for plane in level > 0.4 * typical(level)])
+    body = level > 0.4 * median_by_mass(level)
     n_more = round(2 * REACH_MM / console.spacing_mm[0])
     body = np.pad(body, [(n_more, n_more), (0, 0), (0, 0)], mode="edge")
     affine = console.affine.copy()

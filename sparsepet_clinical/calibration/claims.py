@@ -29,7 +29,7 @@ class Quantification:
 
 def conditions_of(corrected: "Corrected", *, hardware_map: bool) -> Conditions:
     """The little that `quantify` needs of one bed position."""
-    scan, info, norm = corrected.scan, corrected.acquisition.info, corrected.acquisition.norm
+    scan, info = corrected.scan, corrected.acquisition.info
     geometry, rate = scan.geometry, None
     if info.duration_s:
         pairs = geometry.pairs_per_plane
@@ -41,7 +41,7 @@ def conditions_of(corrected: "Corrected", *, hardware_map: bool) -> Conditions:
         sampling=f"{geometry.n_views} views{', arc-corrected' if geometry.arc_corrected else ''}",
         energy_window_kev=info.energy_window_kev,
         prompts_per_s=rate,
-        norm_quantification=norm.quantification if norm else None,
+        norm_quantification=corrected.acquisition.quantification,
     )
 
 

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sparsepet_clinical.imaging.resample import grid_around, smoothed
-from sparsepet_clinical.imaging.volume import Units, Volume
+from sparsepet_clinical.imaging.volume import Units, Volume, median_by_mass
 
 ACRYLIC_PER_MM = 0.0112
 _N_RAYS = 72
 _RAY_STEP_MM = 0.5
-_MIN_RADIUS_MM = 30.0
+_MIN_RADIUS_MM = 35.0
 _MAP_VOXEL_MM = 2.0
 
 Axes = tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]
@@ -58,24 +58,17 @@ def axes_mm(volume: Volume) -> list[NDArray[np.float64]]:
     return [affine[k, 3] + affine[k, k] * np.arange(n) for k, n in zip((2, 1, 0), shape, strict=True)]
 
 
-def typical(values: NDArray[np.float32]) -> float:
-    """The median by mass, which empty space does not move."""
-    ordered = np.sort(values[values > 0])
-    mass = np.cumsum(ordered, dtype=float)
-    return float(ordered[np.searchsorted(mass, mass[-1] / 2)]) if len(mass) else 0.0
-
-
 def fit_cylinder(volume: Volume) -> Cylinder:
     """The best circle around what an upright volume shows, with or without attenuation correction."""
     z, y, x = axes_mm(volume)
     mean = ndimage.gaussian_filter(volume.values.mean(axis=0), 1)
-    regions, _ = ndimage.label(ndimage.binary_fill_holes(mean > typical(mean) / 2))
+    regions, _ = ndimage.label(ndimage.binary_fill_holes(mean > median_by_mass(mean) / 2))
     rows, columns = np.nonzero(regions == np.bincount(regions.ravel(), regions.ravel() > 0).argmax())
     centre = np.array([x[columns].mean(), y[rows].mean()])
     radius = max(float(np.sqrt(len(rows) / np.pi) * (x[1] - x[0])), _MIN_RADIUS_MM)
 
     inner = np.hypot(y[:, None] - centre[1], x - centre[0]) < 0.8 * radius
-    (low, high), seen = _ends(z, volume.values[:, inner].mean(axis=1))
+    (low, high), seen = _ends(z, volume.values[:, inner].mean(axis=1), volume.units is Units.PER_MM)
     body = np.flatnonzero(abs(z - (low + high) / 2) <= max(0.42 * (high - low), z[1] - z[0]))
     for _ in range(2):
         centre, radius, roundness = _circle(volume.values[body].mean(axis=0), x, y, centre, radius)
@@ -92,11 +85,12 @@ def fit_cylinder(volume: Volume) -> Cylinder:
     )
 
 
-def _ends(z: NDArray[np.float64], profile: NDArray[np.float32]) -> tuple[tuple[float, float], tuple[bool, bool]]:
-    """Where the profile falls to half. A slice of zeros was not measured, and an outermost one is mostly noise."""
-    measured = np.flatnonzero(profile > 0)
-    kept = measured[1:-1] if len(measured) > 4 else np.arange(len(z))
-    z, profile = z[kept], profile[kept] / (typical(profile) or 1) - 0.5
+def _ends(
+    z: NDArray[np.float64], profile: NDArray[np.float32], is_map: bool
+) -> tuple[tuple[float, float], tuple[bool, bool]]:
+    """Where the profile falls to half. A slice of zeros in an emission image was not measured."""
+    kept = np.ones(len(z), bool) if is_map or not profile.any() else profile > 0
+    z, profile = z[kept], profile[kept] / (median_by_mass(profile) or 1) - 0.5
     above = np.flatnonzero(profile >= 0)
     first, last = (above[0], above[-1]) if len(above) else (0, len(z) - 1)
     seen = bool(first > 0), bool(last < len(z) - 1)
@@ -133,9 +127,15 @@ def unevenness(volume: Volume, cylinder: Cylinder) -> float:
     z, y, x = cylinder.around_axis(volume)
     radii, (low, high) = np.hypot(y, x), cylinder.ends_mm
     inside = (radii < 0.85 * cylinder.radius_mm) & (abs(z - (low + high) / 2) <= 0.4 * (high - low))
+    if (
+        cylinder.radius_mm < _MIN_RADIUS_MM
+        or not inside.any()
+        or volume.values[radii < 1.1 * cylinder.radius_mm].sum() < volume.values.sum() / 3
+    ):
+        return np.inf
     values, rings = smoothed(volume, 20.0).values[inside], (radii[inside] / 4).astype(int)
     means = np.bincount(rings, values) / np.maximum(np.bincount(rings), 1)
-    return float(abs(values - means[rings]).max(initial=0) / (values.mean() or 1)) if inside.any() else np.inf
+    return float(abs(values - means[rings]).max() / (values.mean() or 1))
 
 
 def computed_map(cylinder: Cylinder, wall_mm: float, filling_per_mm: float, span_mm: float) -> Volume:

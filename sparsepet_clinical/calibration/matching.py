@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, optimize
 
-from sparsepet_clinical.calibration.cylinder import axes_mm, typical
+from sparsepet_clinical.calibration.cylinder import axes_mm
 from sparsepet_clinical.imaging.registration import coarsened
 from sparsepet_clinical.imaging.resample import grid_around, positions_mm, resample, smoothed
-from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.imaging.volume import Volume, median_by_mass
 from sparsepet_clinical.tomography.placement import Alignment, to_gantry
 
 REACH_MM = 45.0
@@ -63,7 +63,7 @@ def _details(volume: Volume) -> Volume:
 def _samples(ours: Volume, details: Volume) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Points in and around the phantom, away from the noisy end slices, and our details there."""
     level, z = smoothed(ours, 2 * _FINE_MM).values, axes_mm(ours)[0]
-    outline = ndimage.binary_fill_holes(level.max(axis=0) > typical(level) / 5)
+    outline = ndimage.binary_fill_holes(level.max(axis=0) > median_by_mass(level) / 5)
     keep = np.zeros(level.shape, bool)
     lattice = tuple(slice(None, None, max(int(_SEARCH_MM / step), 1)) for step in ours.spacing_mm)
     keep[lattice] = True

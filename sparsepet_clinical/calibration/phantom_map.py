@@ -10,7 +10,7 @@ from sparsepet_clinical.calibration.settings import CalibrateSettings
 from sparsepet_clinical.calibration.study import axial_range_mm
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.resample import averaged, cropped, grid_around, moved, positions_mm
+from sparsepet_clinical.imaging.resample import averaged, cropped, grid_around, moved, positions_mm, translation
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.pipeline.maps import load_map, read_attenuation_map
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
@@ -67,7 +67,7 @@ def _laid_on(seen: Cylinder, span_mm: float, ct: Volume) -> Volume:
     corners = positions_mm(ct, np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(ct.values.shape) - 1))
     upright = averaged(ct, grid_around(corners.mean(axis=0), np.ptp(corners, axis=0), _CT_VOXEL_MM))
     # Counted from the middle of the map, so that the axis' slope does not act over the table's whole travel.
-    upright = moved(upright, _shift(np.array([0, 0, -sum(axial_range_mm(upright)) / 2])))
+    upright = moved(upright, translation([0, 0, -sum(axial_range_mm(upright)) / 2]))
     outer = fit_cylinder(upright)
     if outer.roundness_mm > MAX_ROUNDNESS_MM or not -3 <= outer.radius_mm - seen.radius_mm <= _MAX_WALL_MM:
         raise InputError(
@@ -81,17 +81,11 @@ def _laid_on(seen: Cylinder, span_mm: float, ct: Volume) -> Volume:
     target = seen.with_length(outer.ends_mm[1] - outer.ends_mm[0] - walls_mm)
     lean = np.eye(4)
     lean[:2, 2] = target.slope - outer.slope
-    placed = moved(phantom, _shift(target.middle_mm) @ lean @ _shift(-outer.middle_mm))
+    placed = moved(phantom, translation(target.middle_mm) @ lean @ translation(-outer.middle_mm))
     low, high = axial_range_mm(placed)
     n_more = np.ceil(
         np.clip([(low + span_mm / 2) * outer.ends_seen[0], (span_mm / 2 - high) * outer.ends_seen[1]], 0, None)
         / _CT_VOXEL_MM
     ).astype(int)
     values = np.pad(placed.values, [tuple(n_more), (0, 0), (0, 0)])
-    return Volume(values, placed.affine @ _shift(np.array([0, 0, -n_more[0]])), ct.units)
-
-
-def _shift(by: np.ndarray) -> np.ndarray:
-    transform = np.eye(4)
-    transform[:3, 3] = by
-    return transform
+    return Volume(values, placed.affine @ translation([0, 0, -n_more[0]]), ct.units)

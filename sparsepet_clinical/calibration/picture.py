@@ -8,10 +8,10 @@ from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
 from sparsepet_clinical.calibration.asymmetric import Matched
-from sparsepet_clinical.calibration.cylinder import axes_mm, typical
+from sparsepet_clinical.calibration.cylinder import axes_mm
 from sparsepet_clinical.calibration.uniform import Measured
 from sparsepet_clinical.imaging.resample import grid_around, moved, resample, smoothed
-from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.imaging.volume import Volume, median_by_mass
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
 from sparsepet_clinical.tomography.placement import scanner_to_patient, to_gantry
 
@@ -53,8 +53,9 @@ def _draw_uniform(row: SubFigure, measured: Measured) -> None:
 
     radii = np.hypot(*cylinder.around_axis(image)[1:])
     rings = (radii[slices] / 4).astype(int).ravel()
-    means = (np.bincount(rings, shares[slices].ravel()) / np.bincount(rings))[: int(cylinder.radius_mm / 4) + 1]
-    radial.plot(4 * np.arange(len(means)) + 2, 100 * means, color="black")
+    shown = np.unique(rings[rings <= cylinder.radius_mm / 4])
+    means = np.bincount(rings, shares[slices].ravel())[shown] / np.bincount(rings)[shown]
+    radial.plot(4 * shown + 2, 100 * means, color="black")
     radial.axvspan(0, radii[region].max(), color=_BLUE, alpha=0.1)
     axial.plot(z, 100 * shares.mean(axis=(1, 2), where=radii <= radii[region].max()), color="black")
     axial.axvspan(*z[slices][[0, -1]], color=_BLUE, alpha=0.1)
@@ -87,7 +88,7 @@ def _draw_match(row: SubFigure, matched: Matched) -> None:
     for axes, ((axis, across, up), values, title) in zip(row.subplots(1, 4), panels, strict=True):
         down_mm, across_mm = (each for k, each in enumerate(axes_mm(grid)) if k != axis)
         axes.pcolormesh(across_mm, down_mm, console.max(axis=axis), cmap="gray_r", vmin=0, vmax=console.max())
-        levels = np.unique([0.6 * typical(values), 0.45 * values.max(), 0.7 * values.max()])
+        levels = np.unique([0.6 * median_by_mass(values), 0.45 * values.max(), 0.7 * values.max()])
         _outline(axes, across_mm, down_mm, values.max(axis=axis), levels.tolist(), _ORANGE)
         axes.set(xlabel=f"{across} (mm)", ylabel=f"{up} (mm)", aspect="equal", title=title)
         axes.yaxis.set_inverted(axis == 0)

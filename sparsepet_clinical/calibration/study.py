@@ -64,6 +64,11 @@ def place_study(
     doubt = _orientation_doubt(record, info, beds_mm)
     if known is not None and (landmark_mm is not None or not by_landmark):
         axial_doubt = _table_doubt(known, beds, alignment)
+    if known is not None and any(beds_mm) and position[:2] not in {each[:2] for each in known.positions}:
+        entry = "feet" if position.startswith("FF") else "head"
+        notes.append(
+            f"The table's reading is taken to run as it did in the calibration, which had no scan {entry} first."
+        )
     if doubt:
         warnings = [f"The orientation is unverified, and the image may be mirrored: that needs {doubt}."]
     else:

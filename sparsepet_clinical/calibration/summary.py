@@ -39,7 +39,9 @@ def _sensitivity(found: Sensitivity) -> Iterator[tuple[str, str]]:
 
 def _orientation(found: Orientation) -> Iterator[tuple[str, str]]:
     match = "{lowest_correlation:.2f}, against {highest_correlation_of_another_orientation:.2f} for any other way"
-    yield "Match", f"{match.format_map(found.evidence)}, on {found.scanned}"
+    yield "Orientation", f"from scans of {found.scanned}"
+    if found.evidence:
+        yield "Match", match.format_map(found.evidence)
     yield "Flips", ", ".join(axis for axis, flipped in zip("xyz", found.flips, strict=True) if flipped) or "none"
     yield "Rotation", f"{found.rotation_deg:.2f} degrees, clockwise from the bed"
     yield "Offset", "x {:.1f}, y {:.1f}, z {:.1f} mm".format(*found.offset_mm)

@@ -113,7 +113,7 @@ def measure_uniform(
 
 def _region(image: Volume, cylinder: Cylinder, span_mm: float) -> NDArray[np.bool_]:
     z, y, x = cylinder.around_axis(image)
-    low, high = np.array(cylinder.ends_mm) + _EDGE_MM * np.array([1, -1]) * cylinder.ends_seen
+    low, high = np.array(cylinder.ends_mm) + np.where(cylinder.ends_seen, _EDGE_MM, _EDGE_MM / 2) * [1, -1]
     along = (
         (z >= low)
         & (z <= high)
@@ -138,17 +138,18 @@ def _uniformity(relative: Volume, region: NDArray[np.bool_], cylinder: Cylinder)
     parts = 5 * (3 * slices // len(means)) + sectors
     deviation = float(abs(np.bincount(parts, values) / np.bincount(parts) - 1).max())
     spots = abs(smoothed(relative, _SPOT_MM).values[region] - 1)
-    if spots.max() > max(_SPOT_LIMIT, _SPOT_SIGMAS * 1.48 * float(np.median(spots))):
+    has_spot = spots.max() > max(_SPOT_LIMIT, _SPOT_SIGMAS * 1.48 * float(np.median(spots)))
+    if has_spot and np.median(spots) < _SPOT_LIMIT / _SPOT_SIGMAS:
         raise InputError(f"The cylinder is not uniform: a spot is {spots.max():.0%} off its mean. {_FILL_AGAIN}")
     if deviation > max(_REGION_LIMIT, 15 * uncertainty):
         raise InputError(
             f"The cylinder is not uniform: a part is {deviation:.0%} off its mean, and the limit is "
             f"{_REGION_LIMIT:.0%}. {_FILL_AGAIN}"
         )
-    if uncertainty > _MAX_UNCERTAINTY or deviation > _REGION_LIMIT:
+    if has_spot or uncertainty > _MAX_UNCERTAINTY or deviation > _REGION_LIMIT:
         raise InputError(
-            f"The uniform phantom's image is too noisy or not uniform: its mean is uncertain by {uncertainty:.1%} and "
-            f"a part is {deviation:.0%} off it. Scan for longer. {_FILL_AGAIN}"
+            f"The uniform phantom's image is too noisy or not uniform: its mean is uncertain by {uncertainty:.1%}, "
+            f"a part is {deviation:.0%} off it and a spot {spots.max():.0%}. Scan for longer. {_FILL_AGAIN}"
         )
     return {
         "region_ml": round(float(region.sum() * relative.spacing_mm.prod() / 1e3)),

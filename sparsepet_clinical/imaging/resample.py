@@ -38,6 +38,13 @@ def positions_mm(volume: Volume, voxels: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(voxels)[..., ::-1] @ volume.affine[:3, :3].T + volume.affine[:3, 3]
 
 
+def translation(by: ArrayLike) -> NDArray[np.float64]:
+    """The 4 x 4 transform that adds (x, y, z)."""
+    transform = np.eye(4)
+    transform[:3, 3] = by
+    return transform
+
+
 def moved(volume: Volume, transform: NDArray[np.floating]) -> Volume:
     """The same values, with each voxel at the place where a 4 x 4 `transform` takes it."""
     return replace(volume, affine=np.asarray(transform, np.float64) @ volume.affine)
@@ -103,8 +110,7 @@ def block_means(values: NDArray[np.float32], n_parts: int) -> NDArray[np.float32
 def cropped(volume: Volume, keep: NDArray[np.bool_], margin: int = 0) -> Volume:
     """The smallest box that holds `keep`, with up to `margin` voxels more on each side."""
     box = bounding_box(keep, margin)
-    shift = np.eye(4)
-    shift[:3, 3] = [part.start for part in box[::-1]]
+    shift = translation([part.start for part in box[::-1]])
     return Volume(volume.values[box], volume.affine @ shift, volume.units)
 
 

@@ -35,3 +35,10 @@ class Volume:
     def spacing_mm(self) -> NDArray[np.float64]:
         """The voxel's size in the order of `values`: (slice, row, column)."""
         return np.linalg.norm(self.affine[:3, 2::-1], axis=0)
+
+
+def median_by_mass(values: NDArray[np.float32]) -> float:
+    """The typical value of what an image shows, which empty space and its noise do not move."""
+    ordered = np.sort(values[values > 0])
+    mass = np.cumsum(ordered, dtype=float)
+    return float(ordered[np.searchsorted(mass, mass[-1] / 2)]) if len(mass) else 0.0

@@ -14,7 +14,7 @@ from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.scan import scan
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import is_nifti, read_nifti_in_patient
-from sparsepet_clinical.imaging.resample import covered, resample
+from sparsepet_clinical.imaging.resample import covered, resample, translation
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.pipeline.map_choice import one_for_each_place
 from sparsepet_clinical.pipeline.pairing import check_one_patient
@@ -90,24 +90,18 @@ def joined(pieces: Sequence[Volume]) -> Volume:
     values, nearest_mm = np.zeros(size[::-1], np.float32), np.full(size[::-1], np.inf, np.float32)
     for piece, (low, high) in zip(pieces, spans, strict=True):
         box = tuple(map(slice, (low - origin)[::-1], (high - origin)[::-1]))
-        part = Volume(values[box], pieces[0].affine @ _shift(low), piece.units)
+        part = Volume(values[box], pieces[0].affine @ translation(low), piece.units)
         slices, rows, columns = np.ogrid[tuple(map(slice, part.values.shape))]
         x, y, z, first = part.affine[2]
         away_mm = np.abs(x * columns + y * rows + z * slices + first - piece.affine[2] @ _corners(piece).mean(axis=0))
         wins = covered(piece, part) & (away_mm < nearest_mm[box])
         np.copyto(values[box], resample(piece, part).values, where=wins)
         np.copyto(nearest_mm[box], away_mm, where=wins)
-    return Volume(values, pieces[0].affine @ _shift(origin), pieces[0].units)
+    return Volume(values, pieces[0].affine @ translation(origin), pieces[0].units)
 
 
 def _corners(volume: Volume) -> np.ndarray:
     return np.array(list(product(*((0, size - 1) for size in volume.values.shape[::-1]), [1])))
-
-
-def _shift(voxels: np.ndarray) -> np.ndarray:
-    shift = np.eye(4)
-    shift[:3, 3] = voxels
-    return shift
 
 
 def _coarsened(volume: Volume) -> Volume:
@@ -120,4 +114,6 @@ def _coarsened(volume: Volume) -> Volume:
     for row, column in product(range(n), repeat=2):
         values += blocks[:, row::n, column::n]
     values /= n * n
-    return Volume(values, volume.affine @ _shift(np.array([n - 1, n - 1, 0]) / 2) @ np.diag([n, n, 1, 1]), volume.units)
+    return Volume(
+        values, volume.affine @ translation(np.array([n - 1, n - 1, 0]) / 2) @ np.diag([n, n, 1, 1]), volume.units
+    )

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from benchmarks.raw_scans import mean_scan
 from sparsepet_clinical import api
+from sparsepet_clinical.calibration.record import Calibration, Orientation, ScannerIdentity
 from tests.support import rdf, stir_phantoms
 from tests.support.dicom_files import affine_from, image_slices, pet_slices, save
 from tests.support.stir_phantoms import GEOMETRY, INFO, START
@@ -140,6 +141,49 @@ def write_stir_study(folder, name, site, info, layout="full", landmark_mm=0.0, n
     stored = np.rint(1e5 * ndimage.map_coordinates(mu_map.values, voxels, order=1))
     save(image_slices(stored, affine, **attributes), folder / "map")
     return folder
+
+
+def cylinder_scan(
+    centre_mm=(0, 0, 0), slope=0.0, length_mm=200.0, wall_mm=0.0, change=1.0, table_per_mm=0.0, n_prompts=3e7
+):
+    """A cylinder of 200 mm at START, and the true factor for 12 kBq/ml. `change(x, y, z)` multiplies its activity."""
+    grid = api.ImageGrid(100, 3.0, 51, 5.0)
+    z, y, x = (axis - mm for axis, mm in zip(np.ix_(*grid.axes_mm), centre_mm[::-1], strict=True))
+
+    def within(margin_mm):
+        across = np.clip((100 + margin_mm - np.hypot(y - slope * z, x)) / 3 + 0.5, 0, 1)
+        return across * np.clip((length_mm / 2 + margin_mm - abs(z)) / 5 + 0.5, 0, 1)
+
+    activity = 12_000 * within(0) * (change(x, y, z) if callable(change) else change)
+    mu = 0.0096 * within(0) + 0.0112 * (within(wall_mm) - within(0))
+    mu = mu + table_per_mm * (abs(y + centre_mm[1] - 105) < 6) * (abs(x + centre_mm[0]) < 120)
+    scan, scale = mean_scan(GEOMETRY, api.Phantom(grid, activity.astype(np.float32), mu.astype(np.float32)), n_prompts)
+    mean_decay = -np.expm1(-np.log(2) * INFO.duration_s / INFO.half_life_s) / (
+        np.log(2) * INFO.duration_s / INFO.half_life_s
+    )
+    counts = np.random.default_rng(5).poisson(scan.prompts).astype(np.float32)
+    return replace(scan, prompts=counts, info=info_at()), INFO.duration_s * mean_decay * INFO.branching_fraction / scale
+
+
+def record_of(sensitivity=None, scanner=None, **orientation):
+    """As calibrate would have written it on the day of START, for a site that needs no alignment."""
+    usual = {
+        "flips": (False, False, False),
+        "rotation_deg": 0,
+        "offset_mm": (0, 0, 0),
+        "travel": 1,
+        "axial_origin": "table",
+        "beds_mm": (0.0,),
+        "scanned": START.date(),
+    }
+    return Calibration(
+        scanner=scanner or ScannerIdentity(model=GEOMETRY.scanner.name, vendor="GE"),
+        scanned=START.date(),
+        valid_from=START.date() - timedelta(days=100),
+        expires=START.date() + timedelta(days=100),
+        sensitivity=sensitivity,
+        orientation=Orientation(**usual | orientation),
+    )
 
 
 def write_ct(folder, diameter_mm=200.0):

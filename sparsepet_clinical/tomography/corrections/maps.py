@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.volume import Units, Volume
+from sparsepet_clinical.imaging.volume import Units, Volume, median_by_mass
 from sparsepet_clinical.tomography.grid import ImageGrid
 
 Image = NDArray[np.float32]
@@ -55,10 +55,7 @@ def _typical(volume: Volume, name: str) -> float:
     if not np.isfinite(volume.values.sum(dtype=float)):
         raise InputError(f"The {name} map holds NaN or infinite values. Export it again.")
     step = math.ceil((volume.values.size / 1e6) ** (1 / 3))
-    sample = volume.values[::step, ::step, ::step]
-    values = np.sort(sample[sample > 0])
-    mass = np.cumsum(values, dtype=float)
-    return float(values[np.searchsorted(mass, mass[-1] / 2)]) if len(values) else 0.0
+    return median_by_mass(volume.values[::step, ::step, ::step])
 
 
 def place(maps: tuple[Volume, ...], grid: ImageGrid, *, must_cover: bool = False) -> PlacedMaps:
