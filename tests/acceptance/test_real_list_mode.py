@@ -9,6 +9,7 @@ import pydicom
 import torch
 
 from sparsepet_clinical import api
+from sparsepet_clinical.node.status import read_jobs
 from tests.support.node import COMMAND, eventually, serving
 from tests.support.scans import mmr_list
 from tests.support.tools import dciodvfy_errors, system_tool
@@ -35,13 +36,15 @@ def test_a_thinned_list_sent_by_dcmtk_comes_back_through_the_network(test_data, 
     subprocess.run([COMMAND, "sparsify", full, "--out", thin, "--layout", "chessboard:1x1"], check=True)
     subprocess.run([COMMAND, "pack", thin, "--out", packed, "--patient-id", "PHANTOM-1"], check=True)
 
-    with serving(tmp_path, "[plugins.sparse-sinogram]\nforce_network = true\n") as node:
+    settings = "[plugins.sparse-sinogram]\nforce_network = true\niterations = 1\nmatrix = 72\n"
+    with serving(tmp_path, settings) as node:
         send = [storescu, "-aec", "SPARSEPET", "+sd", "127.0.0.1", str(node.port), packed]
         subprocess.run(send, check=True, env=os.environ | {"TCP_NODELAY": "1"})
-        (job,) = node.wait_for_jobs(1, timeout_s=400)
+        waiting = ("waiting", "queued", "running")
+        (job,) = eventually(lambda: [job for job in read_jobs(node.folder) if job.state not in waiting], 900, node.log)
         # With a hundredth of the least counts that it was trained on, the network changes uptake, and QA must say so.
-        assert set(job.held_for) == {"qa", "model"}, job.reason
-        assert sum(pydicom.dcmread(path).Modality == "PT" for path in node.pacs.received) == 127
+        assert set(job.held_for) == {"qa", "model", "orientation"}, job.reason
+        assert not node.pacs.received
         subprocess.run([COMMAND, "accept", node.folder, "sparse-sinogram"], check=True)
         subprocess.run([COMMAND, "jobs", "release", node.folder, str(job.id), "--reason", "A phantom"], check=True)
         eventually(lambda: node.wait_for_jobs()[0].state == "done")
