@@ -1,5 +1,7 @@
 """The `sparsepet-clinical` command. Each command imports what is heavy only when it runs."""
 
+import atexit
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -67,3 +69,4 @@ def _main(
     ] = False,
 ) -> None:
     """Reconstruct and restore PET/MR data. Research software, not a cleared medical device."""
+    atexit.register(gc.freeze)  # Or Python would end by searching every library that was loaded for garbage.
