@@ -21,6 +21,7 @@ from sparsepet_clinical.pipeline.gather import gather
 from sparsepet_clinical.pipeline.load_raw import is_container, raw_source
 from sparsepet_clinical.pipeline.raw_identity import packed_identity, with_position
 from sparsepet_clinical.plugin.contract import Progress, no_progress
+from sparsepet_clinical.raw.identify import identify
 from sparsepet_clinical.raw.own_norm import with_own_norm
 from sparsepet_clinical.raw.raw_set import open_raw_set
 from sparsepet_clinical.raw.series import contents_of
@@ -127,9 +128,13 @@ def _as_one_scan(
 def _named_apart(files: Sequence[Path], scratch: Path) -> Sequence[Path]:
     """Exports number the files of each folder alike, so a norm from another folder may have its list's name."""
     stems = {path.stem for path in files if path.parent == files[0].parent}
+    # An Interfile header finds its data by name.
+    kept = {
+        path for each in filter(None, map(identify, files)) if each.header and not each.wrapper for path in each.files
+    }
     links, named = Path(tempfile.mkdtemp(dir=scratch)), []
     for path in files:
-        if path.parent != files[0].parent and path.stem in stems:
+        if path.parent != files[0].parent and path.stem in stems and path not in kept:
             (links / f"shared-{path.name}").symlink_to(path.resolve())
             path = links / f"shared-{path.name}"
         named.append(path)

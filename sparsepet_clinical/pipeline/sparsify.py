@@ -8,6 +8,7 @@ from pathlib import Path
 from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.pipeline.choice import is_bare
 from sparsepet_clinical.pipeline.gather import gather
 from sparsepet_clinical.pipeline.load_raw import raw_source, with_files
 from sparsepet_clinical.pipeline.pack import copy_maps, maps_beside, one_scan, write_beds
@@ -35,7 +36,7 @@ def sparsify(
         if not beds[0].scan_key and len(scans := chained_beds(beds)) > 1:
             raise InputError(f"{source} holds {len(scans)} scans. Put the one to thin in a folder of its own.")
         beds = [with_own_norm(bed, found.series) for bed in beds]
-        maps = maps_beside(beds, found)
+        maps = [one for one in maps_beside(beds, found) if is_bare(beds[0]) or one.study_uid == beds[0].study_uid]
         identities = [identity for bed in beds if (identity := raw_source(bed).identity) is not None]
         bare = [scratch / f"part{n}" for n in range(len(folders))] if identities else folders
         n_events = _write_beds(beds, bare, thinning, scratch, progress)
@@ -43,8 +44,13 @@ def sparsify(
             if identities:
                 written = sorted(find_raw_sets(part.rglob("*")), key=in_order)
                 write_beds(written, identities, folder, scratch, progress)
-            copy_maps(maps, folder)
+            # Bare files take only the maps that lie in a bed's own folder.
+            copy_maps(maps, folder if identities else _bed_folder(folder, 0, len(beds)))
         return n_events
+
+
+def _bed_folder(folder: Path, index: int, n_beds: int) -> Path:
+    return folder / f"bed{index + 1}" if n_beds > 1 else folder
 
 
 def _write_beds(
@@ -55,7 +61,7 @@ def _write_beds(
     n_beds = beds[0].n_beds or (len(beds) if len(beds) > 1 else None)
     n_events = []
     for index, bed in enumerate(beds):
-        own = [folder / f"bed{index + 1}" if len(beds) > 1 else folder for folder in folders]
+        own = [_bed_folder(folder, index, len(beds)) for folder in folders]
 
         def write(files: Sequence[Path], own: Sequence[Path] = own) -> list[float]:
             return write_parts(open_raw_set(files), own, thinning, n_beds)

@@ -8,7 +8,6 @@ from pathlib import Path
 from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.beds import number_of
-from sparsepet_clinical.raw.mu_map import BED_KEY
 from sparsepet_clinical.raw.parts import (
     EMISSIONS,
     MAPS,
@@ -24,6 +23,7 @@ from sparsepet_clinical.raw.parts import (
 from sparsepet_clinical.raw.petric import PROMPTS
 from sparsepet_clinical.raw.raw_file import RawFile
 from sparsepet_clinical.raw.raw_set import RIVALS, RawSet, checked_set, suited
+from sparsepet_clinical.raw.study_keys import BED_KEY
 
 _OF_ONE_BED = (*PETRIC_TERMS, *RANDOMS_TERMS)
 
@@ -85,9 +85,10 @@ class Companions:
         if companion.part not in MAPS:
             return
         starts = {bed.info.start for bed in self._scan_of[emission]} - {None}
-        if any(user not in self._scan_of[emission] and user.info.start not in starts for user in users):
+        if others := [user for user in users if user not in self._scan_of[emission] and user.info.start not in starts]:
             raise InputError(
-                f"{name} could belong to several scans. Put each in a folder of its own, with its map. "
+                f"{name} could belong to several scans, such as {others[0].path.name}. "
+                "Put each in a folder of its own, with its map. "
                 f"If they are beds of one scan, name them bed1, bed2 and so on, and give each its '{BED_KEY}'."
             )
         is_above = companion.path.parent != emission.path.parent and bed_number(name) is None
@@ -108,7 +109,7 @@ def _check_no_orphan(folder: Path, *, has_terms: bool) -> None:
 
 
 def _check_no_bare_norm(folder: Path, neighbours: Sequence[RawFile]) -> None:
-    if data := min(set(folder.glob("*.n")) - {each.files[-1] for each in neighbours}, default=None):
+    if data := min(set(folder.glob("[!.]*.n")) - {each.files[-1] for each in neighbours}, default=None):
         raise InputError(f"{data.name} has no header. Restore {data.name}.hdr, or remove the data file.")
 
 

@@ -59,7 +59,8 @@ def find_raw_series(files: Iterable[Path], known_not_raw: Collection[Path] = ())
         if norm.part in NORMS and (norm.wrapper or norm.path not in taken):
             geometric = [each for each in listing(norm.path.parent) if each.part is Part.GE_GEOMETRIC]
             series.append(norm_series(norm, geometric if norm.part is Part.GE_NORM and len(geometric) == 1 else ()))
-    return series + list(_orphans(paths))
+    taken = {path for header in series for path in header.files}
+    return series + list(_orphans([path for path in paths if path not in taken]))
 
 
 def _identify(path: Path) -> RawFile | None:

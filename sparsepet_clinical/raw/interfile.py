@@ -1,6 +1,7 @@
 """Interfile text headers, in STIR's and Siemens' dialects, and the binary files that they describe."""
 
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.raw.payload import Payload, own_file
+from sparsepet_clinical.raw.payload import Payload
 
 MAX_HEADER_BYTES = 16_000_000
 OWN_PREFIX = ";sparsepet "
@@ -108,25 +109,22 @@ class Header:
     def data_path(self) -> Path:
         return self.payload.path
 
-    @property
-    def data_offset(self) -> int:
-        return self.payload.offset
-
     def _data_file(self) -> Path:
         """The binary file, which must lie beside the header. An absolute path is taken to be from another machine."""
         name = self.get("name of data file")
-        if name is None:
-            raise self.error("has no 'name of data file'.")
-        named = PureWindowsPath(name.strip('"'))
-        if len(named.parts) > 1 and not named.root:
-            raise self.error("names a data file in another folder. Put the two side by side, and correct the name.")
-        candidates = [self.path.parent / named.name]
+        named = PureWindowsPath((name or "").strip('"'))
+        is_elsewhere = len(named.parts) > 1 and not named.root
+        candidates = [] if is_elsewhere else [named.name]
         if self.path.suffix.lower() == ".hdr":
             # Siemens' headers often keep the name that the file had on the scanner.
-            candidates.insert(0, self.path.with_suffix(""))
-        for path in candidates:
-            if len(path.name.encode()) < 256 and path.is_file():
-                return own_file(path, self.path)
+            candidates = [self.path.stem, *candidates, self.path.stem + named.suffix]
+        for path in (self.path.parent / each for each in candidates if len(os.fsencode(each)) < 256):
+            if path.is_file() and path != self.path:
+                return path
+        if name is None:
+            raise self.error("has no 'name of data file'.")
+        if is_elsewhere:
+            raise self.error("names a data file in another folder. Put the two side by side, and correct the name.")
         raise self.error(f"describes the data file {named.name[:80]!r}, which is not beside it.")
 
     @property

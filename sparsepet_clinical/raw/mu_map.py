@@ -7,9 +7,8 @@ import numpy as np
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.raw.interfile import Header
 from sparsepet_clinical.raw.stir_image import image_axes, stir_image
+from sparsepet_clinical.raw.study_keys import BED_KEY
 from sparsepet_clinical.tomography.scan_info import PatientPosition
-
-BED_KEY = "start horizontal bed position (mm)"
 
 _MM_PER_CM = 10
 _DENSEST_PER_CM = 5.0

@@ -9,18 +9,19 @@ from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.detect import find_raw_series
 from sparsepet_clinical.raw.identify import identify
+from sparsepet_clinical.raw.raw_file import RawFile
+from sparsepet_clinical.raw.raw_set import suited
 
 
 def with_own_norm(emission: SeriesHeader, series: Sequence[SeriesHeader]) -> SeriesHeader:
     """`emission` with its scanner's only norm among `series`, or of several the last one before it."""
-    if SeriesKind.NORM not in emission.needs:
+    # A container is no raw file, and takes a norm only through a role.
+    if SeriesKind.NORM not in emission.needs or (own := identify(emission.files[0])) is None:
         return emission
     norms = _wrapped_norms(series) or _wrapped_norms(find_raw_series(emission.files[0].parent.iterdir()))
     if damaged := next((one.problem for one in norms if one.problem), None):
         raise InputError(damaged)
-    # Bare files give no serial number.
-    is_its = str.__eq__ if emission.is_wrapped else str.startswith
-    norms = [one for one in norms if is_its(one.scanner, emission.scanner)]
+    norms = [one for one in norms if suited(own, [_opened(one)])]
     if len(norms) > 1:
         distinct = {
             _digest(one): one for one in sorted(norms, key=lambda one: one.acquired or datetime.max, reverse=True)
@@ -40,8 +41,12 @@ def _wrapped_norms(series: Sequence[SeriesHeader]) -> list[SeriesHeader]:
     return [one for one in series if one.kind is SeriesKind.NORM and one.is_wrapped]
 
 
-def _digest(norm: SeriesHeader) -> bytes:
-    """A scanner exports the day's norm again with every scan."""
+def _opened(norm: SeriesHeader) -> RawFile:
     file = identify(norm.files[0])
     assert file is not None
-    return hashlib.sha256(file.payload.map("u1").data).digest()
+    return file
+
+
+def _digest(norm: SeriesHeader) -> bytes:
+    """A scanner exports the day's norm again with every scan."""
+    return hashlib.sha256(_opened(norm).payload.map("u1").data).digest()

@@ -51,7 +51,8 @@ _NAMES = {
         Part.DELAYEDS: "delayeds?",
     },
     ".hv": {
-        Part.HARDWARE_MAP: r".*\bhardware\b.*",
+        # A map "with hardware" or "without" it holds the patient, who must not be added twice.
+        Part.HARDWARE_MAP: r"(?!.*(\+|\b(with|without|w|wo|no|and|plus|(in|ex)cl\w*|combined)\b)).*\bhardware\b.*",
         Part.MU_MAP: r".*\bm?u ?map\b.*|mu|attenuation( ?map| image)?",
     },
 }

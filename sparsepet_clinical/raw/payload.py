@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsepet_clinical.errors import InputError
-
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
@@ -34,13 +32,6 @@ class Payload:
     def map(self, dtype: DTypeLike) -> np.memmap[Any, np.dtype[Any]]:
         """A flat, read-only array of as many whole values as there are. There must be one."""
         return np.memmap(self.path, dtype, "r", self.offset, (self.n_bytes // np.dtype(dtype).itemsize,))
-
-
-def own_file(path: Path, header: Path) -> Path:
-    """The data file `path`, unless it is a link that leads away from its header, perhaps to another scan's data."""
-    if path.is_symlink() and path.resolve().parent not in (header.parent.resolve(), header.resolve().parent):
-        raise InputError(f"{path.name} is a link to another folder. Put the file itself beside {header.name}.")
-    return path
 
 
 class _Window(io.RawIOBase):

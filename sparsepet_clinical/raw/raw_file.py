@@ -15,7 +15,7 @@ from sparsepet_clinical.raw.ge.header import describe_rdf
 from sparsepet_clinical.raw.interfile import Header
 from sparsepet_clinical.raw.mu_map import check_mu_map
 from sparsepet_clinical.raw.parts import EMISSIONS, GE, MAPS, SIEMENS, Part
-from sparsepet_clinical.raw.payload import Payload, own_file
+from sparsepet_clinical.raw.payload import Payload
 from sparsepet_clinical.raw.petsird.header import describe_petsird
 from sparsepet_clinical.raw.record import check_record_version
 from sparsepet_clinical.raw.siemens import listmode, norm, sinogram
@@ -130,8 +130,6 @@ class RawFile:
         """Refuse what the headers and the sizes of the files show to be wrong."""
         if self.fault:
             raise InputError(self.fault)
-        if self.wrapper:
-            own_file(self.payload.path, self.path)
         if self.header:
             check_record_version(self.header)
         if self.part in MAPS:

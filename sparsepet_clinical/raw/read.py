@@ -106,4 +106,4 @@ def _norm(parts: Mapping[Part, RawFile]) -> Norm | None:
         norm = read_rdf_norm(file.payload, geometric.payload if geometric else None)
     else:
         return None
-    return replace(norm, acquired=file.info.start)
+    return replace(norm, acquired=file.info.start or norm.acquired)

@@ -15,6 +15,7 @@ from sparsepet_clinical.tomography.scanner import Scanner
 RECORD_VERSION = 2
 _CORRECTIONS = ("NORM", "ATTN", "SCAT", "RAN", "DTIM")
 _SINGLES_KEY, _RANDOMS_KEY = "crystal singles (1/sec)", "crystal randoms"
+_QUANTIFICATION_KEY = "norm quantification factor"
 
 
 def record_entries(layout: Layout | None) -> dict[str, object]:
@@ -28,6 +29,7 @@ def record_entries(layout: Layout | None) -> dict[str, object]:
 def record_lines(scan: Acquisition) -> list[str]:
     """For a sinogram's header. Singles and randoms are recorded unless its terms already hold them."""
     entries = record_entries(scan.layout) | {"modelled corrections": list(scan.corrections) or None}
+    entries[_QUANTIFICATION_KEY] = scan.quantification if "NORM" in scan.corrections else None
     for key, values, term in ((_SINGLES_KEY, scan.singles_hz, "DTIM"), (_RANDOMS_KEY, scan.crystal_randoms, "RAN")):
         if values is not None and term not in scan.corrections:
             entries[key] = _packed(values.astype("<f4"))
@@ -53,7 +55,7 @@ def recorded_corrections(header: Header) -> tuple[str, ...]:
 
 
 def with_recorded_crystals(scan: Acquisition, header: Header) -> Acquisition:
-    """`scan` with the singles and randoms that its header records."""
+    """`scan` with the singles, the randoms and the norm's own factor that its header records."""
     scanner = scan.geometry.scanner
 
     def values(key: str) -> NDArray[np.float64] | None:
@@ -61,7 +63,12 @@ def with_recorded_crystals(scan: Acquisition, header: Header) -> Acquisition:
             return None
         return np.frombuffer(packed, "<f4").reshape(scanner.n_rings, -1).astype(float)
 
-    return replace(scan, singles_hz=values(_SINGLES_KEY), crystal_randoms=values(_RANDOMS_KEY))
+    factor = header.number(_QUANTIFICATION_KEY) if "NORM" in scan.corrections else None
+    if factor is not None and factor <= 0:
+        raise header.error(f"records a {_QUANTIFICATION_KEY} of {factor:g}, which is not above 0.")
+    return replace(
+        scan, singles_hz=values(_SINGLES_KEY), crystal_randoms=values(_RANDOMS_KEY), norm_quantification=factor
+    )
 
 
 def _packed(values: NDArray[np.generic]) -> str:

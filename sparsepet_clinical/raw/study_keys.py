@@ -10,9 +10,10 @@ from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 _ENTRIES = {"headin": "HF", "feetin": "FF"}
 _ROTATIONS = {"supine": "S", "prone": "P"}
 _UNSTATED = ("", "unknown", "other")
-_BED_KEY, _N_BEDS_KEY = "start horizontal bed position (mm)", "number of horizontal bed offsets"
+BED_KEY, _N_BEDS_KEY = "start horizontal bed position (mm)", "number of horizontal bed offsets"
 _LEVELS = ("lower", "upper")
 ZONE = re.compile(r"GMT *([+-]\d\d?):(\d\d) *\)", re.IGNORECASE)
+_TIME = re.compile(r"([\d:]+)(?:\.(\d*))? *([+-]\d\d:?\d\d)?")
 _MAX_SECONDS = 1e7
 _YEARS = range(1900, 3000)
 
@@ -33,6 +34,8 @@ def scan_info(header: Header) -> ScanInfo:
     start = moment_of(header, "study")
     delay_s = positive("image relative start time (sec)[1]", "image relative start time (sec)", most=_MAX_SECONDS)
     lower, upper = (positive(f"energy window {end} level (keV)[1]", f"energy window {end} level[1]") for end in _LEVELS)
+    vendor = "Siemens" if header.get("SMS-MI header name space") else header.get("raw data vendor") or ""
+    injected_bq = positive("tracer activity at time of injection (Bq)")
     return ScanInfo(
         position=_position(header),
         start=start and start + timedelta(seconds=delay_s or 0),
@@ -41,12 +44,13 @@ def scan_info(header: Header) -> ScanInfo:
         half_life_s=half_life_s or (known.half_life_s if known else None),
         branching_fraction=branching or (known.branching_fraction if known else None),
         tracer=header.get("radiopharmaceutical"),
-        injected_bq=positive("tracer activity at time of injection (Bq)"),
-        injection=moment_of(header, "tracer injection"),
+        injected_bq=injected_bq,
+        # Without a dose, Siemens writes the last midnight as the injection.
+        injection=moment_of(header, "tracer injection") if injected_bq or vendor != "Siemens" else None,
         simulated=header.word("simulated") == "yes",
-        vendor="Siemens" if header.get("SMS-MI header name space") else header.get("raw data vendor") or "",
+        vendor=vendor,
         serial_number=header.get("scanner serial number") or "",
-        bed_mm=header.number(_BED_KEY),
+        bed_mm=header.number(BED_KEY),
         n_beds=header.count(_N_BEDS_KEY, 0) or None,
         energy_window_kev=(lower, upper) if lower and upper and lower < upper else None,
         kept_fraction=_kept_fraction(header),
@@ -77,11 +81,11 @@ def _position(header: Header) -> PatientPosition | None:
 
 
 def moment_of(header: Header, event: str) -> datetime | None:
-    """From the keys `<event> date` and `<event> time`. It is in UTC if Siemens' keys name a zone."""
+    """From the keys `<event> date` and `<event> time`. It is in UTC if the header names a zone."""
     date, time = header.get(f"{event} date"), header.get(f"{event} time")
     if date is None or time is None:
         return None
-    whole, _, fraction = time.partition(".")
+    whole, fraction, _ = found.groups("") if (found := _TIME.fullmatch(time)) else ("", "", "")
     try:
         moment = datetime.strptime(f"{date} {whole}.{fraction[:6] or 0}", "%Y:%m:%d %H:%M:%S.%f")
     except ValueError:
@@ -93,12 +97,18 @@ def moment_of(header: Header, event: str) -> datetime | None:
 
 
 def _zone(header: Header, event: str) -> timedelta | None:
-    """How far ahead of UTC a time is, by its key, as in `study time (hh:mm:ss GMT-05:00)`."""
+    """How far ahead of UTC a time is: by STIR's `10:00:00.00-0500`, or Siemens' `study time (hh:mm:ss GMT-05:00)`."""
+    if (found := _TIME.fullmatch(header.get(f"{event} time") or "")) and found[3]:
+        return _offset(found[3][:3], found[3][-2:])
     for line in header.text.splitlines():
         key = line.partition(":=")[0]
         if (zone := ZONE.search(key)) and plain(key) == plain(f"{event} time"):
-            return timedelta(hours=int(zone[1]), minutes=int(zone[1][0] + zone[2]))
+            return _offset(zone[1], zone[2])
     return None
+
+
+def _offset(signed_hours: str, minutes: str) -> timedelta:
+    return timedelta(hours=int(signed_hours), minutes=int(signed_hours[0] + minutes))
 
 
 def study_entries(info: ScanInfo) -> dict[str, object]:
@@ -106,7 +116,7 @@ def study_entries(info: ScanInfo) -> dict[str, object]:
     entries: dict[str, object] = {
         "patient orientation": info.position,
         "image duration (sec)": info.duration_s,
-        _BED_KEY: info.bed_mm,
+        BED_KEY: info.bed_mm,
         "isotope name": info.radionuclide,
         "isotope gamma halflife (sec)": info.half_life_s,
         "isotope branching factor": info.branching_fraction,
@@ -130,7 +140,7 @@ def study_entries(info: ScanInfo) -> dict[str, object]:
 def study_lines(info: ScanInfo) -> list[str]:
     """The lines of a STIR header from which `scan_info` gives `info` back."""
     own = study_entries(info)
-    stir: dict[str, object] = {"number of time frames": 1, _BED_KEY: own.pop(_BED_KEY)}
+    stir: dict[str, object] = {"number of time frames": 1, BED_KEY: own.pop(BED_KEY)}
     if position := own.pop("patient orientation"):
         stir["patient orientation"] = "head_in" if str(position).startswith("HF") else "feet_in"
         stir["patient rotation"] = "supine" if str(position).endswith("S") else "prone"

@@ -15,7 +15,8 @@ from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 
 _SLACK = 2 * MINUTE
 """F-18 loses 1.3 % in this time."""
-_ZONE_STEP, _WIDEST_ZONE = 15 * MINUTE, timedelta(hours=14)
+_HOUR = 60 * MINUTE
+_ZONE_STEP, _WIDEST_ZONE = 15 * MINUTE, 14 * _HOUR
 _DOSE_TOLERANCE, _HALF_LIFE_TOLERANCE = 0.01, 0.05
 
 
@@ -48,8 +49,10 @@ def wrapped_scan_info(inner: ScanInfo, outer: Elements, name: str) -> ScanInfo:
             raise contradiction(what, f"{ours:,.0f}", f"{theirs:,.0f}")
 
     branching = tracer.number("RadionuclidePositronFraction") or 0
+    timed = _on_the_objects_clock(inner, outer, contradiction)
     return replace(
-        _on_the_objects_clock(inner, outer, contradiction),
+        timed,
+        injection=timed.injection if dose_bq or inner.injected_bq else None,
         position=PatientPosition(position) if position else inner.position,
         radionuclide=nuclide.name if nuclide else inner.radionuclide,
         half_life_s=half_life_s or inner.half_life_s,
@@ -86,18 +89,15 @@ def _on_the_objects_clock(
             injection = injection_of(outer, anchor)
     if inner.start is None:
         return replace(inner, start=start or series, injection=injection, in_utc=False)
-    # Without a dose, Siemens writes the last midnight as the injection.
-    inner_injection = inner.injection if inner.injected_bq else None
-
-    if start and injection and inner_injection:
-        ours, theirs = start - injection, inner.start - inner_injection
+    if start and injection and inner.injection:
+        ours, theirs = start - injection, inner.start - inner.injection
         if abs(ours - theirs) > _SLACK:
             raise contradiction("the minutes since the injection", round(ours / MINUTE), round(theirs / MINUTE))
     elif start and not _is_zone(start - inner.start):
         raise contradiction(
             "the scan's start", f"{start:%H:%M:%S}", f"{inner.start:%H:%M:%S}, which no time zone explains"
         )
-    between_clocks = injection - inner_injection if injection and inner_injection else None
+    between_clocks = injection - inner.injection if injection and inner.injection else None
     start = start or _moved_start(inner.start, series, between_clocks)
     if start is None:
         return inner
@@ -109,7 +109,7 @@ def _moved_start(start: datetime, series: datetime | None, between_clocks: timed
     """For an object with no acquisition time. A series' time is that of its first bed, so it serves only if it fits."""
     if between_clocks is not None:
         return start + between_clocks
-    return series if series and _is_zone(series - start, timedelta(hours=1)) else None
+    return start + round((series - start) / _HOUR) * _HOUR if series and _is_zone(series - start, _HOUR) else None
 
 
 def _is_zone(difference: timedelta, step: timedelta = _ZONE_STEP) -> bool:

@@ -39,6 +39,8 @@ class Acquisition:
     """(ring, crystal): the events on each crystal, where the source tells them apart."""
     norm: Norm | None = None
     """The one that came with the scan's own files."""
+    norm_quantification: float | None = None
+    """The `quantification` of a norm that was stored only as `factors`."""
     singles_hz: NDArray[np.float64] | None = None
     """(ring, crystal): the frame's mean singles a second, for dead time."""
     crystal_randoms: NDArray[np.float64] | None = None
@@ -50,3 +52,8 @@ class Acquisition:
     terms_origin: TermsOrigin | None = None
     """Set by `with_detector_terms`."""
     info: ScanInfo = field(default_factory=ScanInfo)
+
+    @property
+    def quantification(self) -> float | None:
+        """That of its norm, in whichever form it has one."""
+        return self.norm.quantification if self.norm else self.norm_quantification

@@ -9,9 +9,10 @@ from pydicom import dcmread
 
 from sparsepet_clinical import api
 from sparsepet_clinical.pipeline.gather import gather
-from sparsepet_clinical.pipeline.load_raw import load_acquisition, load_norm, raw_source
+from sparsepet_clinical.pipeline.load_raw import load_acquisition, load_norm, raw_source, with_files
 from sparsepet_clinical.pipeline.match import match
 from sparsepet_clinical.plugin import RAW_ROLES, Hook, RawSettings, no_progress
+from sparsepet_clinical.raw.read import decode_norm
 from tests.support import mmr, petsird_files, rdf
 from tests.support.cli import error_of, run
 from tests.support.dicom_files import mr_slices, save
@@ -107,6 +108,26 @@ def test_of_several_norms_the_scanners_last_before_the_scan_is_packed(tmp_path):
         wrap_ge(tmp_path / "rdf", tmp_path / f"raw/{days}.dcm", GE_NORM, DeviceSerialNumber=serial)
     [series] = packed(tmp_path / "raw", tmp_path / "out")
     assert load_acquisition(series, tmp_path, no_progress).norm.crystals.max() == 0.25
+
+
+def test_a_norm_that_lost_its_serial_number_is_packed_with_its_scan(tmp_path, header):
+    wrap_siemens(header, tmp_path / "raw/list.dcm")
+    wrap_siemens(mmr.write_norm(tmp_path / "norm.n"), tmp_path / "raw/norm.dcm", DeviceSerialNumber="")
+    assert [one.needs for one in packed(tmp_path / "raw", tmp_path / "out")] == [("attenuation-map",)]
+
+
+def test_a_shared_norm_with_the_name_of_its_list_is_still_found_when_unpacked(tmp_path):
+    mmr.write_words(tmp_path / "raw/bed1/scan.l", np.zeros(4))
+    mmr.write_norm(tmp_path / "raw/scan.n")
+    [series] = packed(tmp_path / "raw", tmp_path / "out", patient_id="7")
+    assert with_files(series, tmp_path, no_progress, lambda files: decode_norm(files).quantification) == 2e7
+
+
+def test_a_container_is_read_though_a_norm_lies_beside_it(tmp_path):
+    rdf.write_sinogram(tmp_path / "SINO", GEOMETRY, ONES)
+    api.pack(tmp_path / "SINO", tmp_path / "out", patient_id="7")
+    wrap_ge(rdf.write_norm(tmp_path / "norm", GEOMETRY, np.ones((4, 32))), tmp_path / "out/norm.dcm", GE_NORM)
+    np.testing.assert_array_equal(api.read_acquisition(tmp_path / "out").prompts, ONES)
 
 
 def test_a_norm_alone_is_packed_as_a_norm(tmp_path):

@@ -9,6 +9,7 @@ from sparsepet_clinical.dicom.header import SeriesKind
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.pipeline.gather import gather
 from sparsepet_clinical.pipeline.load_raw import raw_source, with_files
+from sparsepet_clinical.pipeline.match import match
 from sparsepet_clinical.pipeline.sparsify import sparsify
 from sparsepet_clinical.plugin.contract import no_progress
 from sparsepet_clinical.raw.raw_set import open_raw_set
@@ -18,7 +19,7 @@ from sparsepet_clinical.tomography.scanner import Scanner
 from tests.support import mmr, petsird_files, rdf
 from tests.support.dicom_files import save
 from tests.support.vendor_objects import at, wrap_siemens
-from tests.support.whole_body import map_slices
+from tests.support.whole_body import STACK, map_slices
 
 EVENTS = mmr.random_addresses(1000, np.random.default_rng(0))
 
@@ -93,7 +94,9 @@ def test_every_bed_is_split_and_the_parts_stay_two_scans(tmp_path):
 def test_the_parts_of_a_petsird_list_keep_its_efficiencies_and_still_take_a_map(tmp_path):
     scanner = Scanner(name="Test scanner", n_rings=4, n_crystals=48, inner_radius_mm=50, ring_pitch_mm=5)
     rng, crystals = np.random.default_rng(0), petsird_files.crystals_of(scanner, scanner.real_crystals)
-    header = petsird_files.header(crystals, detection_bin_efficiencies=[rng.uniform(0.5, 1, 192).tolist()])
+    header = petsird_files.header(
+        crystals, calibration_factor=0.25, detection_bin_efficiencies=[rng.uniform(0.5, 1, 192).tolist()]
+    )
     blocks = [petsird_files.event_block(ms, ms + 1000, *rng.integers(192, size=(2, 600, 2))) for ms in (0, 1000, 2000)]
     source = petsird_files.write_petsird(tmp_path / "scan.petsird", header, blocks)
     n_read, *n_events = sparsify(source, tmp_path / "low", Thinning(window_s=(0, 1)), rest=tmp_path / "rest")
@@ -103,3 +106,23 @@ def test_the_parts_of_a_petsird_list_keep_its_efficiencies_and_still_take_a_map(
         [(header, part)] = beds_in(tmp_path / name, tmp_path)
         assert (part.info.vendor, part.info.duration_s, part.corrections) == ("PETSIRD", duration_s, ("NORM", "RAN"))
         assert header.needs == (SeriesKind.ATTENUATION_MAP,)
+        assert part.quantification == whole.quantification == 4
+
+
+def test_the_beds_of_a_bare_part_still_meet_their_dicom_map(tmp_path):
+    geometry, source = rdf.ge_geometry(), tmp_path / "scan"
+    save(map_slices(), source / "map")
+    for n in range(2):
+        info = replace(rdf.INFO, start=rdf.INFO.start + timedelta(seconds=20 * n), bed_mm=15.0 * n)
+        rdf.write_sinogram(source / f"SINO000{n}", geometry, np.full(geometry.shape, 10), info=info)
+    sparsify(source, tmp_path / "low", Thinning(keep_fraction=0.5))
+    for folder in (source, tmp_path / "low"):
+        [job] = match(STACK, gather([folder], tmp_path).series)
+        assert set(job.inputs) == {"emission", "emission.2", "mu-map"}
+
+
+def test_another_studys_map_is_not_copied_into_a_part(tmp_path):
+    wrap_siemens(mmr.write_list(tmp_path / "a.l", EVENTS), tmp_path / "export/list.dcm")
+    save(map_slices(PatientID="P2", StudyInstanceUID="1.2.3"), tmp_path / "export/map")
+    sparsify(tmp_path / "export", tmp_path / "low", Thinning(keep_fraction=0.5))
+    assert [one.patient.id for one in gather([tmp_path / "low"], tmp_path).series] == ["P1"]

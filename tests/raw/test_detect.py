@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.stir import run_stir
 from sparsepet_clinical import api
-from sparsepet_clinical.raw.mu_map import BED_KEY
 from sparsepet_clinical.raw.stir_sinogram import write_sinogram
+from sparsepet_clinical.raw.study_keys import BED_KEY
 from tests.support import mmr, rdf
 from tests.support.scans import edit_header
 from tests.support.toy_plugins import toy_scan
@@ -165,8 +165,38 @@ def test_other_files_are_beds_only_on_strong_evidence(tmp_path, names, second, n
     assert len({one.scan_key for one in found_in(tmp_path)}) == n_scans
 
 
-def link_out(folder):
-    (folder / "sim.s").symlink_to((folder / "sim.s").rename(folder.parent / "other.s"))
+def test_a_tree_of_links_as_git_annex_keeps_it_is_read(folder, tmp_path):
+    write_map(folder / "mu_map.hv")
+    for n, path in enumerate(sorted(folder.glob("*.*"))):
+        (store := tmp_path / f"objects/{n}").mkdir(parents=True)
+        path.symlink_to(path.rename(store / "SHA256E"))
+    scan = api.read_acquisition(folder)
+    assert (scan.prompts.sum(), len(scan.mu_maps)) == (SCAN.prompts.sum(), 1)
+
+
+@pytest.mark.parametrize(
+    ("header", "named", "data"),
+    [
+        ("a.l.hdr", r"..\export\Doe.l", "a.l"),
+        ("a.hdr", "Doe.l", "a.l"),
+        ("a.l.hdr", "b.bf", "b.bf"),
+        ("A.L.HDR", "a.l", "A.L"),
+    ],
+)
+def test_a_siemens_header_finds_its_renamed_data(tmp_path, header, named, data):
+    written = mmr.write_words(tmp_path / "list.l", np.zeros(4)).rename(tmp_path / header)
+    written.write_text(written.read_text().replace("list.l", named))
+    (tmp_path / "list.l").rename(tmp_path / data)
+    (tmp_path / "._old.n").touch()
+    assert [(one.files, one.problem) for one in found_in(tmp_path)] == [((written, tmp_path / data), None)]
+
+
+@pytest.mark.parametrize("name", ["mu_map_with_hardware", "umap-no-hardware", "mumap+hardware"])
+def test_a_patients_map_that_mentions_hardware_is_not_added_to_another(folder, name):
+    write_map(folder / f"{name}.hv")
+    assert len(api.read_acquisition(folder).mu_maps) == 1
+    write_map(folder / "mu_map.hv")
+    assert "could both correct" in found_in(folder)[0].problem
 
 
 def two_scans_and_a_map(folder):
@@ -177,7 +207,6 @@ def two_scans_and_a_map(folder):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (link_out, "sim.s is a link to another folder"),
         (lambda folder: shutil.copy(folder / "sim.hs", folder / "randoms.hs"), "also the data of sim.hs"),
         (lambda folder: write_term(folder / "norm.hs", 1), "could multiply or divide"),
         (lambda folder: (folder / "randoms.s").touch(), "randoms.s has no randoms.hs"),
@@ -186,7 +215,7 @@ def two_scans_and_a_map(folder):
         (lambda folder: write_map(folder / "mu_map.hv", per_cm=960), "no map in 1/cm"),
         (lambda folder: write_map(folder / "mu_map.hv").with_suffix(".v").write_bytes(b"1"), "cut short"),
         (lambda folder: write_map(folder / "hardware_map.hv"), "no map of the patient"),
-        (two_scans_and_a_map, "mu_map.hv could belong to several scans"),
+        (two_scans_and_a_map, "mu_map.hv could belong to several scans, such as second.hs"),
     ],
 )
 def test_a_doubtful_set_is_refused(folder, spoil, cause):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.raw.interfile import parse_header
+from sparsepet_clinical.raw.interfile import parse_header, read_header
 from sparsepet_clinical.raw.study_keys import scan_info, study_lines
 from sparsepet_clinical.tomography.scan_info import ScanInfo
 from tests.support import mmr
@@ -43,3 +43,14 @@ def test_a_named_nuclide_supplies_only_what_the_header_lacks():
 def test_an_impossible_share_is_refused(line):
     with pytest.raises(InputError, match=r"a\.hs"):
         info_of(line)
+
+
+@pytest.mark.parametrize(("time", "hour"), [("10:00:00.00+0200", 8), ("10:00:00-05:00", 15), ("10:00:00.", 10)])
+def test_a_time_may_end_in_its_zone_as_stirs_do(time, hour):
+    info = info_of("study date := 2024:05:06", f"study time := {time}")
+    assert (info.start, info.in_utc) == (datetime(2024, 5, 6, hour), hour != 10)
+
+
+def test_the_midnight_that_siemens_writes_without_a_dose_is_no_injection(test_data):
+    info = scan_info(read_header(test_data / "raw/mmr-nema-norm-mumap/list.l.hdr"))
+    assert (info.start, info.injected_bq, info.injection) == (datetime(2017, 8, 9, 17, 35, 3), None, None)

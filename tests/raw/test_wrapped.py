@@ -97,6 +97,7 @@ def test_a_folder_is_scanned_without_reading_its_payloads(tmp_path, header):
             INJECTION - 999.1 * HOUR,
         ),
         ({"SeriesDate": "20240506", "SeriesTime": "114500"}, START, INJECTION),
+        ({"SeriesDate": "20240506", "SeriesTime": "115830"}, START + 2 * HOUR, INJECTION + 2 * HOUR),
     ],
 )
 def test_the_two_clocks_are_never_mixed(tmp_path, header, attributes, start, injection):
@@ -162,6 +163,16 @@ def test_siemens_refusals_come_through_the_wrapper(tmp_path, header, test_data):
     dataset.save_as(tmp_path / "in/d.dcm")
     causes = ["64-bit list mode", "intfcompr", "describes Siemens sinogram", "anonymiser"]
     assert [cause in one.problem for cause, one in zip(causes, series_in(tmp_path / "in"), strict=True)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    "tracer", [{"RadionuclideTotalDose": 2e8}, {"RadiopharmaceuticalStartDateTime": "20240506000000"}]
+)
+def test_an_injection_that_was_stated_without_a_dose_is_never_used(tmp_path, tracer):
+    info = replace(mmr.INFO, injected_bq=None, injection=datetime(2024, 5, 6))
+    header = mmr.write_words(tmp_path / "list.l", np.zeros(4), info)
+    path = wrap_siemens(header, tmp_path / "in/a", **at(START), RadiopharmaceuticalInformationSequence=[item(**tracer)])
+    assert raw_source(*series_in(path)).scan.injection is None
 
 
 def test_an_old_norm_is_not_made_new_by_the_date_of_its_export(tmp_path):

@@ -8,7 +8,8 @@ import numpy as np
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.raw.interfile import Header
 from sparsepet_clinical.raw.record import recorded_layout
-from sparsepet_clinical.raw.siemens.events import Words, add_counts, address_tables, decode
+from sparsepet_clinical.raw.siemens.events import add_counts, address_tables, decode
+from sparsepet_clinical.raw.siemens.tags import Words
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.corrections.randoms import fit_crystal_randoms
 from sparsepet_clinical.tomography.geometry import GEOMETRIES

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsepet_clinical.compiled import compiled
+from sparsepet_clinical.raw.siemens.tags import Words
 from sparsepet_clinical.tomography.geometry import GEOMETRIES
 from sparsepet_clinical.tomography.scanner import MMR
 
-Words = NDArray[np.uint32]
 Table = NDArray[np.uint16]
 
 # Unsigned constants let the compiler divide by multiplying, and index without testing for a sign.
