@@ -45,6 +45,13 @@ class JobProcess:
         self._on_end, self._preloads = on_end, True
         self._start()
 
+    def _start(self) -> None:
+        self._ready_mb: float | None = None
+        (connection, channel), (watched, lifeline) = Pipe(), Pipe(duplex=False)
+        with channel, watched:
+            self._process = launch((channel.fileno(), watched.fileno()), preloads=self._preloads)
+        self._connection, self._lifeline = connection, lifeline
+
     @property
     def pid(self) -> int:
         return self._process.pid
@@ -98,13 +105,6 @@ class JobProcess:
             self._lifeline.close()
             self._on_end(self.pid)
 
-    def _start(self) -> None:
-        self._ready_mb: float | None = None
-        (connection, channel), (watched, lifeline) = Pipe(), Pipe(duplex=False)
-        with channel, watched:
-            self._process = launch((channel.fileno(), watched.fileno()), preloads=self._preloads)
-        self._connection, self._lifeline = connection, lifeline
-
     def _await_answer(
         self, limit_s: float, limit_name: str, bounds: Bounds, is_wanted: Callable[[], bool]
     ) -> Failure | None:
@@ -126,7 +126,8 @@ class JobProcess:
 
     def _family(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
-            return [process := psutil.Process(self.pid), *process.children(recursive=True)]
+            process = psutil.Process(self.pid)
+            return [process, *process.children(recursive=True)]
         return []
 
 

@@ -16,7 +16,7 @@ from tests.support.namespace import private_network
 from tests.support.node import eventually
 
 _DASK = [sys.executable, "-P", "-m", "dask"]
-_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+_NO_DASHBOARD = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 _QUIET = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "false", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms"}
 
 
@@ -26,7 +26,7 @@ class DaskCluster:
     def __init__(self, folder, identity=None):
         folder.mkdir(parents=True)
         self.folder, self.processes, self.address = folder, {}, None
-        self.settings, self._tls = {}, []
+        self.settings, self._tls, self.host = {}, [], ["--host", "127.0.0.1"]
         if identity:
             self.settings = {"certificate": identity.certificate, "key": identity.key, "ca": identity.ca}
             self._tls = ["--tls-cert", identity.certificate, "--tls-key", identity.key, "--tls-ca-file", identity.ca]
@@ -70,7 +70,7 @@ class DaskCluster:
     def _start(self, name, command, environment):
         with Path(self.folder, f"{name}.log").open("w") as log:
             self.processes[name] = subprocess.Popen(
-                [*command, *_LOOPBACK, *self._tls],
+                [*command, *self.host, *_NO_DASHBOARD, *self._tls],
                 cwd=self.folder,
                 env=os.environ | _QUIET | environment,
                 stdout=log,

@@ -13,13 +13,14 @@ from typing import Any
 from sparsepet_clinical import __version__
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.tls import client_context
-from sparsepet_clinical.pipeline.cluster.errand import LOST, Answer, Errand, run_errand, software_version
+from sparsepet_clinical.pipeline.cluster.errand import LOST, Answer, Errand, introduce, run_errand
 from sparsepet_clinical.pipeline.cluster.settings import ClusterSettings, is_protected
 from sparsepet_clinical.pipeline.failure import STOPPED
 
 _CONNECT_S = 10
 _ANSWER_S = 30
 _LOOK_S = 0.5
+_EXPOSED = "listens for plain TCP beyond loopback, so start it with --host 127.0.0.1, or with TLS"
 _DASK_LOGS = ("distributed", "distributed.client")
 
 
@@ -58,7 +59,7 @@ class Connection:
         self._security = distributed.Security(**{name: str(path) for name, path in files.items() if path})
         self._address, self._resources = address, settings.resources
         self._client: Any = None
-        self._versions: dict[str, object] = {}
+        self._introductions: dict[str, tuple[str, list[str]] | Exception] = {}
         self.roster = Roster(fault=f"The scheduler at {address} has not answered yet.")
         self.has_looked = threading.Event()
         self._levels = {log: log.level for log in map(logging.getLogger, _DASK_LOGS)}
@@ -101,8 +102,8 @@ class Connection:
         """Keep the roster up to date until the link breaks."""
         try:
             await client
-            await self._require_software(client)
-            self._client, self._versions = client, {}
+            await self._check_scheduler(client)
+            self._client, self._introductions = client, {}
             while client.status == "running":
                 self._publish(client.id, await self._members(client))
                 await asyncio.sleep(_LOOK_S)
@@ -113,32 +114,38 @@ class Connection:
             fault = self._silence()
         self._publish(None, {}, fault)
 
-    async def _require_software(self, client: Any) -> None:
+    async def _check_scheduler(self, client: Any) -> None:
         try:
-            await client.run_on_scheduler(software_version, callback_timeout=_ANSWER_S)
+            _, listening = await client.run_on_scheduler(introduce, callback_timeout=_ANSWER_S)
         except (ImportError, AttributeError):
             raise InputError(f"The scheduler at {self._address} lacks sparsepet-clinical {__version__}.") from None
+        if not all(map(is_protected, listening)):
+            raise InputError(f"The scheduler at {self._address} {_EXPOSED}.")
 
     async def _members(self, client: Any) -> dict[str, Member]:
         workers = (await asyncio.wait_for(client.scheduler.identity(n_workers=-1), _ANSWER_S))["workers"]
-        self._versions = {address: found for address, found in self._versions.items() if address in workers}
+        self._introductions = {key: found for key, found in self._introductions.items() if key in workers}
         # A task would end a worker that cannot import it, so each is asked first.
-        if new := [address for address in workers if address not in self._versions and is_protected(address)]:
+        if new := [address for address in workers if address not in self._introductions and is_protected(address)]:
             with suppress(TimeoutError):
-                found = await client.run(software_version, workers=new, on_error="return", callback_timeout=_ANSWER_S)
-                self._versions |= {address: one for address, one in found.items() if not isinstance(one, OSError)}
+                found = await client.run(introduce, workers=new, on_error="return", callback_timeout=_ANSWER_S)
+                self._introductions |= {key: one for key, one in found.items() if not isinstance(one, OSError)}
         return {
             address: Member(str(worker["name"]), worker["nthreads"], self._objection(address, worker["resources"]))
             for address, worker in workers.items()
-            if address in self._versions or not is_protected(address)
+            if address in self._introductions or not is_protected(address)
         }
 
     def _objection(self, address: str, resources: Mapping[str, float]) -> str:
         if not is_protected(address):
-            return "is reached by plain TCP beyond loopback, so start the cluster with TLS"
-        if (version := self._versions[address]) != __version__:
-            other = f"has sparsepet-clinical {version}, not" if isinstance(version, str) else "lacks sparsepet-clinical"
-            return f"{other} {__version__}"
+            return _EXPOSED
+        if isinstance(found := self._introductions[address], Exception):
+            return f"lacks sparsepet-clinical {__version__}"
+        version, listening = found
+        if version != __version__:
+            return f"has sparsepet-clinical {version}, not {__version__}"
+        if not all(map(is_protected, listening)):
+            return _EXPOSED
         for name, needed in self._resources.items():
             if (declared := resources.get(name, 0)) < needed:
                 return f"declares {name}={declared:g} in its --resources, and a job needs {needed:g}"

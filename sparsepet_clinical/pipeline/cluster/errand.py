@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, LifoQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sparsepet_clinical
 from sparsepet_clinical.pipeline.failure import STOPPED, Failure, failure_of
@@ -32,8 +32,10 @@ class Errand:
     folder: Path
 
 
-def software_version() -> str:
-    return sparsepet_clinical.__version__
+def introduce(dask_worker: Any = None, dask_scheduler: Any = None) -> tuple[str, list[str]]:
+    """This software's version, and where the server that Dask passes in listens, which its address does not tell."""
+    listeners = (dask_worker or dask_scheduler).listeners
+    return sparsepet_clinical.__version__, [listener.listen_address for listener in listeners]
 
 
 def run_errand(errand: Errand) -> Answer:

@@ -26,6 +26,7 @@ from tests.support.certificates import Authority
 from tests.support.cli import error_of, run
 from tests.support.cluster import blind_to, dask_cluster, has_ended, held_at
 from tests.support.dicom_files import only_series
+from tests.support.namespace import require_private_network
 from tests.support.node import eventually
 from tests.support.tiny_plugin import MODEL_VARIABLE, TINY, TinySettings
 from tests.support.toy_site import save_pet
@@ -155,3 +156,18 @@ def test_unfit_workers_are_refused_by_name_and_no_job_waits_for_ever(tmp_path, m
         with closing(Cluster(cluster.address, ClusterSettings())) as link, scratch_folder(out) as scratch:
             failure = link.run(Parcel.pack(job, "1", out), scratch, out, Bounds(0.5, None), no_progress, lambda: True)
         assert failure == Failure("It ran for longer than job_limit_s, 0.5 s, and was stopped.")
+
+
+def test_a_scheduler_or_worker_with_dasks_own_default_of_every_interface_gets_no_job(tmp_path):
+    require_private_network()
+    save_pet(tmp_path / "in")
+    process = ("process", tmp_path / "in", "--out", tmp_path / "out")
+    with dask_cluster(tmp_path / "dask") as cluster:
+        cluster.host = []
+        cluster.start_worker("open")
+        cluster.await_workers("open")
+        assert "open listens for plain TCP beyond loopback" in error_of(*process, *cluster.options())
+        cluster.kill("scheduler", "open")
+        options, cluster.host = cluster.options(), ["--host", "0.0.0.0"]
+        cluster.start_scheduler()
+        assert f"scheduler at {options[1]} listens for plain TCP beyond loopback" in error_of(*process, *options)
