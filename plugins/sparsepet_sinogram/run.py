@@ -9,7 +9,7 @@ from sparsepet_clinical.plugin import Image, Input, InputError, Limits, Metric, 
 from sparsepet_sinogram.bed import BedImages, reconstruct_bed
 from sparsepet_sinogram.checks.names import METRIC_NAMES
 from sparsepet_sinogram.checks.report import Report, merged
-from sparsepet_sinogram.scaling import scaling
+from sparsepet_sinogram.scaling import clock_fault, scaling
 from sparsepet_sinogram.settings import RunSettings
 from sparsepet_sinogram.stitch import Stitcher
 from sparsepet_sinogram.study import Study
@@ -39,6 +39,8 @@ def _labelled(progress: Progress, label: str, stage: str, done: int, total: int)
 
 
 def _joined(beds: Sequence[BedImages], study: Study) -> Result:
+    if untimed := clock_fault([bed.info for bed in beds]):
+        beds = [replace(bed, info=replace(bed.info, start=None)) for bed in beds]
     claims = api.quantify(study.record, study.scanner, [(bed.info, bed.conditions) for bed in beds])
     scale = scaling([bed.info for bed in beds], claims.factor)
     transforms = [study.placement.to_patient(bed.info.bed_mm) for bed in beds]
@@ -59,9 +61,7 @@ def _joined(beds: Sequence[BedImages], study: Study) -> Result:
     _check_overlaps(stitcher, plain, report)
 
     times = [time for bed in beds if (time := scale.time_of(bed.info))]
-    common = [
-        term for term in beds[0].conditions.corrections if all(term in bed.conditions.corrections for bed in beds)
-    ]
+    common = _common_corrections(beds, report)
     series = partial(
         Image,
         corrections=(*common, *["DECY"] * bool(scale.reference), *["DCAL"] * bool(claims.factor)),
@@ -102,9 +102,25 @@ def _joined(beds: Sequence[BedImages], study: Study) -> Result:
         model=shown.model,
         details=shown.details | {"position": study.position.value, "bed_positions": len(beds)},
         notes=(*report.notes, *study.placement.notes, *claims.notes),
-        warnings=(*study.warnings, *report.warnings, *claims.warnings, *scale.warnings),
+        warnings=(*study.warnings, *report.warnings, *claims.warnings, *filter(None, [untimed]), *scale.warnings),
         orientation=study.orientation,
     )
+
+
+def _common_corrections(beds: Sequence[BedImages], report: Report) -> list[str]:
+    """Those of every bed. Beds that differ in norm or attenuation differ severalfold, and make no image."""
+    common = []
+    for term in dict.fromkeys(term for bed in beds for term in bed.conditions.corrections):
+        without = ", ".join(str(n) for n, bed in enumerate(beds, 1) if term not in bed.conditions.corrections)
+        if not without:
+            common.append(term)
+        elif name := {"NORM": "norm", "ATTN": "attenuation map"}.get(term):
+            raise InputError(f"Only some beds have their {name}, so they cannot be joined. Give it for bed {without}.")
+        else:
+            report.warnings.append(
+                f"Uptake cannot be compared between beds: bed {without} lacks the correction {term}."
+            )
+    return common
 
 
 def _check_overlaps(stitcher: Stitcher, plain: Sequence[api.Volume], report: Report) -> None:

@@ -1,8 +1,9 @@
 """Bringing a scan's bed positions to one scale and one decay reference: Bq/ml, where the calibration allows it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import pairwise
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import SliceTime
@@ -23,10 +24,22 @@ class Scaling:
         return SliceTime(bed.start, bed.duration_s, api.decay_factor(bed, self.reference) if self.reference else None)
 
 
+def clock_fault(beds: Sequence[api.ScanInfo]) -> str | None:
+    """Why the beds' start times cannot be those of their frames, as when each states the study's."""
+    if len({bed.in_utc for bed in beds}) > 1:
+        return "Some beds give their start in UTC and others in local time, so none is trusted."
+    frames = sorted((bed.start, bed.duration_s or 0) for bed in beds if bed.start)
+    if any((later - start).total_seconds() <= duration_s / 2 for (start, duration_s), (later, _) in pairwise(frames)):
+        return "By their headers two beds were counted at once, so no bed's start is trusted."
+    return None
+
+
 def scaling(beds: Sequence[api.ScanInfo], calibration_factor: float | None) -> Scaling:
     """A single bed without a calibration stays as it was reconstructed."""
     if calibration_factor is None and len(beds) == 1:
         return Scaling([1.0])
+    if calibration_factor is None:  # The branching fraction is then a constant that changes nothing.
+        beds = [replace(bed, branching_fraction=bed.branching_fraction or 1.0) for bed in beds]
     unknown = list(dict.fromkeys(name for bed in beds for name in api.unknown_for_decay(bed)))
     if unknown:
         timed = "duration" not in unknown

@@ -76,7 +76,8 @@ class Stitcher:
             one, other = (
                 ndimage.gaussian_filter(np.tensordot(precision, self._at(beds[n], both), 1), sigma) for n in pair
             )
-            mean = (one + other) / 2
+            if not (mean := (one + other) / 2).any():
+                continue
             # The level at which half of the uptake is in colder pixels would be the bladder's; its root is tissue's.
             tissue = mean > _TISSUE_SHARE * np.average(np.sqrt(mean), weights=np.sqrt(mean)) ** 2
             found.append(float(np.median(abs(one - other)[tissue] / mean[tissue])))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, InputError, Orientation
+from sparsepet_sinogram.hardware import check_hardware
 from sparsepet_sinogram.settings import RunSettings
 
 
@@ -28,6 +29,10 @@ class Study:
         self._knows_position = bool(stated or settings.position)
         self.position = api.PatientPosition(stated or settings.position or "HFS")
 
+        self._is_vendors = bool(first.info.vendor)
+        if self._hardware_map:
+            check_hardware(self._hardware_map, self._patient_map, self.position)
+
         others = [replace(first.info, bed_mm=bed.header.bed_mm) for bed in inputs["emission"].beds[1:]]
         if others and None in (info.bed_mm for info in (first.info, *others)):
             raise InputError("The scan has several bed positions, but not all of them say where the table stood.")
@@ -41,8 +46,13 @@ class Study:
 
     @property
     def orientation(self) -> Orientation | None:
-        verified = self._has_alignment and self._knows_position and self.placement.shares_frame
-        return Orientation.CALIBRATED if verified else None
+        is_oriented = self._has_alignment and self._knows_position and self.placement.oriented
+        if is_oriented and self.placement.shares_frame:
+            return Orientation.CALIBRATED
+        if not (self.record and self._is_vendors):
+            return None
+        # A doubtful origin does harm only if it decided where the patient's map lay.
+        return Orientation.ORIENTED if is_oriented and not self._patient_map else Orientation.UNVERIFIED
 
     @property
     def warnings(self) -> list[str]:

@@ -15,6 +15,9 @@ _SHORTEST_STEP_MM = 100.0
 _CLOCK_SLACK_S = 2.0
 _USUAL_STEP = 0.75
 """Of the scanner's length."""
+_LEAST_STEP = 0.25
+"""Of the scanner's length. A table that moves less has only set the patient right for another scan."""
+_TWICE_AS_LONG = math.log(2)
 _GAP_STEPS = 1.6
 """A step this many times the shortest one has passed over a bed."""
 
@@ -31,7 +34,7 @@ def chained_beds(headers: Iterable[SeriesHeader]) -> list[list[SeriesHeader]]:
         else:
             shared = one.scanner, one.frame_of_reference_uid, one.tracer, one.radionuclide, one.n_beds
             alike[*shared, one.needs, round(one.kept_fraction, 3)].append(one)
-    return alone + [scan for series in alike.values() for scan in _chains(series)]
+    return alone + [scan for series in alike.values() for scan in _with_turns_settled(_chains(series))]
 
 
 def in_order(header: SeriesHeader) -> tuple[object, ...]:
@@ -65,6 +68,25 @@ def missing_beds(beds: Sequence[SeriesHeader]) -> str | None:
     return f"The scan has {count}" + (f": all but {_named(places)} missing." if places else ".")
 
 
+def unjoined_beds(beds: Sequence[SeriesHeader], scans: Iterable[Sequence[SeriesHeader]]) -> str | None:
+    """Names the beds of other `scans` that lie where this one would go on, unless its count is full."""
+    first, places = beds[0], [bed.bed_mm for bed in beds if bed.bed_mm is not None]
+    if not (places and first.length_mm) or 0 < (first.n_beds or 0) <= len(beds):
+        return None
+    beside: set[float] = set()
+    for scan in scans:
+        others = [bed.bed_mm for bed in scan if bed.bed_mm is not None and bed.n_beds != 1]
+        apart_mm = min((abs(one - other) for one, other in product(places, others)), default=0)
+        if _LEAST_STEP * first.length_mm <= apart_mm <= first.length_mm:
+            beside.update(others)
+    if not beside:
+        return None
+    return (
+        f"This may be only part of a scan: {_named(sorted(beside))} next to it, but not joined to it, because of the "
+        "times, scanner, tracer, frame of reference or companion files."
+    )
+
+
 def _named(places: Sequence[float]) -> str:
     listed = ", ".join(f"{mm:.0f}" for mm in places)
     return f"the bed at {listed} mm is" if len(places) == 1 else f"the beds at {listed} mm are"
@@ -93,6 +115,24 @@ def _chains(series: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
     return scans
 
 
+def _with_turns_settled(scans: list[list[SeriesHeader]]) -> list[list[SeriesHeader]]:
+    """Where the table turns back, the bed at the turn may begin the later scan, as a whole body after a brain does."""
+    for earlier, later in pairwise(scans):
+        if len(earlier) < 2 or (turn := earlier[-1]).n_beds or not _continues([turn], later[0]):
+            continue
+        goes_on = _step_mm(turn, later[0]) * _step_mm(later[0], later[-1]) >= 0
+        n_signs = 3 if len(earlier) == 2 else 2  # Three beds in a row outweigh a shorter pause.
+        if goes_on and _signs_of_a_break(turn, later[0])[:n_signs] < _signs_of_a_break(earlier[-2], turn)[:n_signs]:
+            later.insert(0, earlier.pop())
+    return scans
+
+
+def _signs_of_a_break(before: SeriesHeader, after: SeriesHeader) -> tuple[float, float, float]:
+    """The strongest first: a gap, another duration, and the pause."""
+    leaves_gap = abs(_step_mm(before, after)) > (before.length_mm or math.inf)
+    return leaves_gap, _unlike(before, after) > _TWICE_AS_LONG, _since_s(before, after) - (before.duration_s or 0)
+
+
 def _stops(series: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
     stops: list[list[SeriesHeader]] = []
     for one in series:
@@ -106,13 +146,19 @@ def _continues(scan: Sequence[SeriesHeader], bed: SeriesHeader) -> bool:
     last, step_mm = scan[-1], _step_mm(scan[-1], bed)
     if len(scan) == bed.n_beds or step_mm * _step_mm(scan[0], last) < 0:
         return False
-    assert bed.acquired is not None
-    assert last.acquired is not None
-    since_s, duration_s = (bed.acquired - last.acquired).total_seconds(), last.duration_s or 0
+    if not bed.n_beds and abs(step_mm) < max(_LEAST_STEP * (bed.length_mm or 0), _SAME_PLACE_MM):
+        return False
+    since_s, duration_s = _since_s(last, bed), last.duration_s or 0
     if not bed.n_beds and since_s < max(duration_s - _CLOCK_SLACK_S, 1):
         return False  # One scanner cannot count in two places at once. A count vouches for beds with one start time.
     n_steps = max(abs(step_mm) // _SHORTEST_STEP_MM, 1)  # Beds that are missing took their time too.
     return since_s <= duration_s + min((n_steps - 1) * duration_s, _LONGEST_PAUSE_S) + _LONGEST_PAUSE_S
+
+
+def _since_s(before: SeriesHeader, after: SeriesHeader) -> float:
+    assert before.acquired is not None
+    assert after.acquired is not None
+    return (after.acquired - before.acquired).total_seconds()
 
 
 def _step_mm(before: SeriesHeader, after: SeriesHeader) -> float:

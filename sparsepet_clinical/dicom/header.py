@@ -51,6 +51,8 @@ class SeriesHeader:
     frame_of_reference_uid: str = ""
     scanner: str = ""
     """Tells one machine from another: manufacturer, model and serial number."""
+    lacks_serial: bool = False
+    """For raw data, whether `scanner` names only the model, and so fits any machine of it."""
     acquired: datetime | None = None
     in_utc: bool = False
     """Whether `acquired` is UTC, as in a vendor's bare files, and not the local time that DICOM has."""

@@ -1,8 +1,8 @@
 """What a new PET series inherits, whether from a PET series or from raw data."""
 
 import math
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 import numpy as np
 import pydicom
@@ -18,7 +18,7 @@ from sparsepet_clinical.dicom.load import open_series
 from sparsepet_clinical.dicom.pet_attributes import duration_s_of
 from sparsepet_clinical.dicom.pet_scale import if_stated, pet_scale
 from sparsepet_clinical.dicom.radionuclides import Radionuclide, radionuclide_named, radionuclide_of
-from sparsepet_clinical.dicom.times import CLOCK_SLACK, acquisition_time
+from sparsepet_clinical.dicom.times import CLOCK_SLACK, acquisition_time, parse_offset
 from sparsepet_clinical.dicom.uids import derived_uid
 from sparsepet_clinical.dicom.values import decimal
 from sparsepet_clinical.errors import InputError
@@ -81,7 +81,14 @@ def inherit(
 
 
 def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], key: str) -> Inheritance:
-    scan, lender = source.scan, source.identity
+    lender = source.identity
+    if (
+        source.scan.in_utc
+        and lender is not None
+        and (offset := parse_offset(lender.get("TimezoneOffsetFromUTC") or ""))
+    ):
+        source = _later_by(source, offset)  # The study's zone is inherited, and speaks for every time in the series.
+    scan = source.scan
     attributes = unidentified(key) if lender is None else copy_identity(lender)
     attributes.FrameOfReferenceUID = source.frame_of_reference_uid or derived_uid(key, "frame of reference")
     timings = source.timings or (Timing(scan.start, scan.duration_s),) * len(volume.values)
@@ -110,6 +117,18 @@ def _from_raw(source: RawSource, volume: Volume, corrections: tuple[str, ...], k
         synthetic=scan.simulated or (lender is not None and lender.get("SyntheticData") == "YES"),
         timings=list(timings),
         is_whole_body=source.n_beds > 1,
+    )
+
+
+def _later_by(source: RawSource, offset: timedelta) -> RawSource:
+    def moved(moment: datetime | None) -> datetime | None:
+        return moment and moment + offset
+
+    return replace(
+        source,
+        scan=replace(source.scan, start=moved(source.scan.start), injection=moved(source.scan.injection)),
+        decay_reference=moved(source.decay_reference),
+        timings=tuple(replace(timing, start=moved(timing.start)) for timing in source.timings),
     )
 
 

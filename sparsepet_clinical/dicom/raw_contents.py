@@ -32,6 +32,7 @@ class RawContents:
             kind=self.kind,
             holds=self.holds,
             scanner=self.scanner or header.scanner,
+            lacks_serial=not info.serial_number,
             length_mm=self.length_mm,
             needs=self.needs,
             scan_key=self.scan_key,

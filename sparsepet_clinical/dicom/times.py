@@ -52,7 +52,7 @@ def date_time(elements: Elements, key: Key, zone: str = "") -> datetime | None:
     moment = match and combine(parse_date(match[1]), parse_time(match[2]))
     if not match or not moment:
         return None
-    own, wanted = _offset(match[3] or ""), _offset(zone)
+    own, wanted = parse_offset(match[3] or ""), parse_offset(zone)
     return moment if own is None or wanted is None else moment + wanted - own
 
 
@@ -75,6 +75,6 @@ def format_time(moment: datetime) -> str:
     return f"{moment:%H%M%S.%f}" if moment.microsecond else f"{moment:%H%M%S}"
 
 
-def _offset(text: str) -> timedelta | None:
+def parse_offset(text: str) -> timedelta | None:
     match = _OFFSET.fullmatch(text)
     return match and int(match[1] + "1") * timedelta(hours=int(match[2]), minutes=int(match[3]))

@@ -92,7 +92,7 @@ def _refusal(action: str, job: JobStatus) -> str:
     if action == "release" and Hold.MODEL in job.held_for:
         return f"is held only until its model is accepted: run `accept` for {job.plugin}"
     if action == "release":
-        return f"is {job.state}, and only a result that QA holds can be released"
+        return f"is {job.state}, and only a held result, or a scan that lacks a bed, can be released"
     if action == "retry" and job.replaced_by:
         return f"has been replaced by job {job.replaced_by}"
     return "has been delivered already" if job.state is JobState.DONE else f"is {job.state} already"

@@ -204,7 +204,10 @@ def _stands(db: Database, job: sqlite3.Row, wanted: _Wanted) -> bool:
         return False
     if job["state"] == JobState.FAILED:
         return had == wanted.digests
-    return wanted.digests.items() <= had.items()  # A result is not replaced by one made from less.
+    # A result is not replaced by one made from less, nor because another study has brought a norm, or a copy of it.
+    study_uid = wanted.match.primary.study_uid
+    foreign = {role for role, row in wanted.series.items() if row["study_uid"] != study_uid and role in had}
+    return all(role in foreign or had.get(role) == digest for role, digest in wanted.digests.items())
 
 
 def _state_of(wanted: _Wanted, wait_for_optional: bool) -> tuple[JobState, str, tuple[str, ...]]:

@@ -15,6 +15,7 @@ from sparsepet_clinical.pipeline.gather import gather, series_label, with_damage
 from sparsepet_clinical.pipeline.job import Yardsticks
 from sparsepet_clinical.pipeline.layout import is_earlier_output, is_held_back
 from sparsepet_clinical.pipeline.manifest import Row
+from sparsepet_clinical.pipeline.map_choice import share_a_frame
 from sparsepet_clinical.pipeline.match import Match, match, objection
 from sparsepet_clinical.pipeline.pairing import (
     Reference,
@@ -61,6 +62,8 @@ class Finder:
         primaries = {one.primary for _, one in matches}
         if references and len(primaries) > 1 and any(map(is_anonymous, (*references, *primaries))):
             raise InputError(f"Nothing says which of the {len(primaries)} scans the reference is of. Use --manifest.")
+        if self.settings.get("mu_map") and not _are_one_visit(primaries):
+            raise InputError("Nothing says which scan mu_map is of. Use --manifest, with a column mu-map.")
         unread = [Case(found.origin(each.path), error=each.reason) for each in found.unreadable]
         studies = {primary.study_uid for primary in primaries}
         of_patient = references_by_id(references) if len(primaries) > 1 else lambda header: references
@@ -169,6 +172,14 @@ class Finder:
                 if reason := objection(plugin.roles[0], found.series[0]):
                     causes.append(f"{plugin.name}: {reason.rstrip('.')}.")
         return " ".join(["No plugin takes this series.", *causes])
+
+
+def _are_one_visit(primaries: Collection[SeriesHeader]) -> bool:
+    """Whether the raw scans among them are of one study, or else parts of one frame."""
+    scans = [header for header in primaries if header.kind is SeriesKind.RAW_EMISSION]
+    if len({(header.patient, header.study_uid) for header in scans}) > 1:
+        return False
+    return all(header.study_uid or share_a_frame(header, scans[0]) for header in scans[1:])
 
 
 def _case(

@@ -1,12 +1,19 @@
 """Choosing what fills one role, among the series that may meet a scan."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sparsepet_clinical.dicom.beds import in_order
 from sparsepet_clinical.dicom.header import MAP_KINDS, Patient, SeriesHeader, SeriesKind
-from sparsepet_clinical.pipeline.map_choice import fall_short, nearest_for_each_place, one_for_each_place, time_apart
+from sparsepet_clinical.pipeline.map_choice import (
+    fall_short,
+    mix_passes,
+    nearest_for_each_place,
+    one_for_each_place,
+    time_apart,
+)
 from sparsepet_clinical.plugin.contract import Role, Scope
 
 CAME_WITH_SCAN = "It was used, because it came with the scan."
@@ -34,7 +41,7 @@ def choose(
     """`joined` are the patients of the series that the job has so far."""
     primary, remark = beds[0], None
     if role.scope is Scope.SCANNER:
-        eligible = [h for h in nearby if _came_with(h, primary) or _precedes(h, primary)]
+        eligible = _current([h for h in nearby if _came_with(h, primary) or _precedes(h, primary)], primary)
         if len(eligible) < len(nearby) and not eligible and role.max_age:
             remark = f"A series for the role {role.name} was left out: it is undated, or was made after the scan."
     else:
@@ -55,6 +62,11 @@ def choose(
     choice = _best(role, sound, beds)
     if choice.series and role.scope is Scope.SCANNER and role.max_age:
         choice = _with_age_checked(choice, role.name, primary, role.max_age(settings))
+        if choice.refusal and (own := [header for header in sound if _came_with(header, primary)]):
+            return choose(role, own, beds, joined, settings)
+        if choice.series and primary.lacks_serial and not _came_with(choice.series[0], primary):
+            doubt = f"The {role.name} is from another study, and no serial number shows that it is this scanner's."
+            choice = replace(choice, remarks=(*choice.remarks, doubt))
     return replace(choice, remarks=(remark, *choice.remarks)) if remark and choice.series else choice
 
 
@@ -78,6 +90,16 @@ def age_fault(role: str, made: datetime | None, scanned: datetime | None, max_ag
     return f"The {role} of {made:%Y-%m-%d} was measured {apart} the scan, and the limit is {limit}"
 
 
+def _current(eligible: Sequence[SeriesHeader], primary: SeriesHeader) -> list[SeriesHeader]:
+    """Of a scanner's series, those that may be this machine's latest before the scan, damaged or not."""
+    own = [header for header in eligible if _came_with(header, primary)]
+    if primary.lacks_serial and own:
+        eligible = own
+    latest = max((h.acquired for h in eligible if h.acquired and _precedes(h, primary) and not h.problem), default=None)
+    # A node keeps every norm, so one that came damaged long ago would be named in every later job.
+    return [h for h in eligible if h in own or not (h.problem and latest and h.acquired and h.acquired <= latest)]
+
+
 def _best(role: Role, sound: Sequence[SeriesHeader], beds: Sequence[SeriesHeader]) -> Choice:
     primary = beds[0]
     classes = [_class(role, header, primary) for header in sound]
@@ -93,6 +115,10 @@ def _best(role: Role, sound: Sequence[SeriesHeader], beds: Sequence[SeriesHeader
                 f"The raw files name no patient, so only their folder says that the {role.name} series is of this "
                 "scan. The output is unidentified.",
             )
+    if best[0].kind is SeriesKind.HARDWARE_MAP and len({re.sub(r"\d+", "", h.description) for h in best}) > 1:
+        return Choice(
+            remarks=(f"The series for the role {role.name} show different things. Give one map of them all.",)
+        )
     if role.all_beds and role.scope is Scope.STUDY:
         places = nearest_for_each_place(best, beds)
     else:
@@ -106,7 +132,10 @@ def _best(role: Role, sound: Sequence[SeriesHeader], beds: Sequence[SeriesHeader
             remarks=(f"{n_tied} series suit the role {role.name} equally, so none was chosen. Give only one.",)
         )
     series = tuple(place[0] for place in places)
-    return Choice(series, remarks, may_improve=is_second_best or (role.all_beds and fall_short(series, beds)))
+    if is_mixed := mix_passes(series, beds):
+        remarks += (f"The series for the role {role.name} are of different passes, and the patient may have moved.",)
+    is_short = role.all_beds and fall_short(series, beds)
+    return Choice(series, remarks, may_improve=is_second_best or is_mixed or is_short)
 
 
 def _is_only_candidate(role: Role, sound: Sequence[SeriesHeader], best: Sequence[SeriesHeader], n_beds: int) -> bool:
@@ -116,10 +145,11 @@ def _is_only_candidate(role: Role, sound: Sequence[SeriesHeader], best: Sequence
 
 
 def _class(role: Role, header: SeriesHeader, primary: SeriesHeader) -> tuple[int, bool]:
-    """Lower is better: a preferred kind first, and then the primary's frame of reference."""
-    frame = primary.frame_of_reference_uid
-    elsewhere = role.scope is Scope.STUDY and not (frame and header.frame_of_reference_uid == frame)
-    return (*role.preferred, header.kind).index(header.kind), elsewhere
+    """Lower is better: a preferred kind first, and then the primary's frame of reference, or a time before it."""
+    rank, frame = (*role.preferred, header.kind).index(header.kind), primary.frame_of_reference_uid
+    if role.scope is Scope.SCANNER:
+        return rank, not _precedes(header, primary)
+    return rank, not (frame and header.frame_of_reference_uid == frame)
 
 
 def _with_age_checked(choice: Choice, role: str, primary: SeriesHeader, max_age: timedelta) -> Choice:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparsepet_clinical.dicom.diffusion import fit_diffusion
-from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.pet_source import RawSource
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
@@ -78,7 +78,9 @@ class Loaded:
         is_array = header in self._given and not header.series_uid
         if header.kind is not SeriesKind.RAW_EMISSION:
             return RawSource(ScanInfo()) if is_array else header
-        placed = [header, *(one for one in self._headers.values() if one.kind in MAP_KINDS)]
+        # The hardware's map, or one of another study, was moved to fit and still names the frame that it came from.
+        maps = (one for one in self._headers.values() if one.kind in (SeriesKind.ATTENUATION_MAP, SeriesKind.CT))
+        placed = [header, *(one for one in maps if header.study_uid in ("", one.study_uid))]
         frames = [one.frame_of_reference_uid for one in placed if orientation is Orientation.CALIBRATED]
         identity = None if is_array else load_raw.raw_source(header).identity
         return RawSource(self._first_scan(), identity, next(filter(None, frames), ""), n_beds=len(self.primary.beds))
@@ -90,7 +92,7 @@ class Loaded:
             return Input(first, beds if role.all_beds else beds[0].load())
         loaded = [self._load(header, as_attenuation=role.as_attenuation) for header in series]
         pieces = tuple(one.data for one in loaded if isinstance(one.data, Volume))
-        return Input(first, joined(pieces), pieces=pieces) if len(pieces) > 1 else loaded[0]
+        return Input(first, joined(pieces)) if len(pieces) > 1 else loaded[0]
 
     def _load(self, header: SeriesHeader, *, as_attenuation: bool = False) -> Input:
         if header in self._given:

@@ -9,6 +9,9 @@ from sparsepet_clinical.dicom.header import SeriesHeader
 _SAME_PLACE_MM = 20.0
 _COMPOSED = 1.3
 """A map this many times as long as another, which it holds, was composed from the beds' maps."""
+_ROUNDING = timedelta(seconds=2)
+_ANOTHER_PASS = timedelta(minutes=15)
+"""A map that is this much further from the scan than another was made for another pass."""
 
 
 def nearest_for_each_place(maps: Sequence[SeriesHeader], beds: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
@@ -16,19 +19,24 @@ def nearest_for_each_place(maps: Sequence[SeriesHeader], beds: Sequence[SeriesHe
 
     Of more places than there are beds, those of other times are left out.
     """
+    gaps = {one: _gap(one, beds) for one in maps}
     if len(beds) > 1:
-        maps = [one for one in maps if not any(_is_part_of(one, other) for other in maps)]
-    # Between two clocks, the map of the scan an hour earlier could seem the nearest.
-    gaps = {
-        one: min((time_apart(one, bed) for bed in beds if bed.in_utc == one.in_utc), default=timedelta.max)
-        for one in maps
-    }
+        pairs = [(part, whole) for part in maps for whole in maps if _is_part_of(part, whole)]
+        stale = {whole for part, whole in pairs if _of_another_pass(gaps[whole][0], gaps[part][0])}
+        displaced = stale | {part for part, whole in pairs if whole not in stale}
+        maps = [one for one in maps if one not in displaced]
     places = []
     for place in _places(maps):
         least = min(gaps[one] for one in place)
         places.append([one for one in place if gaps[one] == least])
     furthest = sorted(gaps[place[0]] for place in places)[: len(beds)][-1]
     return sorted((place for place in places if gaps[place[0]] <= furthest), key=lambda place: in_order(place[0]))
+
+
+def mix_passes(maps: Sequence[SeriesHeader], beds: Sequence[SeriesHeader]) -> bool:
+    """Whether some were made much further from the scan than others."""
+    gaps = [_gap(one, beds)[0] for one in maps]
+    return _of_another_pass(max(gaps), min(gaps))
 
 
 def one_for_each_place(maps: Sequence[SeriesHeader]) -> bool:
@@ -49,6 +57,30 @@ def fall_short(maps: Sequence[SeriesHeader], beds: Sequence[SeriesHeader]) -> bo
 
 def time_apart(one: SeriesHeader, other: SeriesHeader) -> timedelta:
     return abs(one.acquired - other.acquired) if one.acquired and other.acquired else timedelta.max
+
+
+def share_a_frame(one: SeriesHeader, other: SeriesHeader) -> bool:
+    """Whether two raw series overlap or abut in time, as the parts of a training pair do."""
+    return _time_between(one, other) <= _ROUNDING
+
+
+def _time_between(one: SeriesHeader, other: SeriesHeader) -> timedelta:
+    """From the end of the earlier frame to the start of the later. Nothing, if they overlap."""
+    if not (one.acquired and other.acquired):
+        return timedelta.max
+    earlier = one if one.acquired <= other.acquired else other
+    apart = time_apart(one, other)
+    return timedelta(seconds=max(apart.total_seconds() - (earlier.duration_s or 0), 0))
+
+
+def _gap(one: SeriesHeader, beds: Sequence[SeriesHeader]) -> tuple[timedelta, timedelta]:
+    """From the nearest bed's frame, and from its start. Between two clocks, another scan's map could seem nearest."""
+    gaps = ((_time_between(one, bed), time_apart(one, bed)) for bed in beds if bed.in_utc == one.in_utc)
+    return min(gaps, default=(timedelta.max, timedelta.max))
+
+
+def _of_another_pass(gap: timedelta, least: timedelta) -> bool:
+    return gap != timedelta.max and gap - least > _ANOTHER_PASS
 
 
 def _places(maps: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:

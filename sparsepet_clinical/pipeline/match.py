@@ -1,16 +1,20 @@
 """Filling a plugin's roles from series headers."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
-from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
+from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds, unjoined_beds
 from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
-from sparsepet_clinical.pipeline.choice import choose, is_bare
+from sparsepet_clinical.pipeline.choice import Choice, choose, is_bare
+from sparsepet_clinical.pipeline.map_choice import share_a_frame, time_apart
 from sparsepet_clinical.pipeline.slots import filling, in_slots
 from sparsepet_clinical.plugin.contract import Plugin, Role, Scope, Settings
+
+_ONE_VISIT = timedelta(hours=2)
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,8 @@ def match(
     # A PACS that forwards a plugin's fallback to the node would otherwise start an endless loop.
     series = [header for header in series if header.made_by != plugin.name]
     primaries = [header for header in series if not unsuitable(first, header)]
-    candidates = _Candidates(others, series, primaries, origin)
     scans = _scans(primaries) if first.all_beds else [[header] for header in primaries]
+    candidates = _Candidates(others, series, scans, origin)
     return [_fill(plugin, beds, candidates, settings or plugin.run.settings.model_construct()) for beds in scans]
 
 
@@ -76,10 +80,21 @@ def _scans(primaries: Sequence[SeriesHeader]) -> list[list[SeriesHeader]]:
             keyed[header.scan_key, header.patient, header.study_uid].append(header)
         else:
             nearby[header.patient, _place(header, Scope.STUDY) or n].append(header)
-    scans = [sorted(beds, key=in_order) for beds in keyed.values()]
+    scans = [scan for beds in keyed.values() for scan in _packings(sorted(beds, key=in_order))]
     scans += [scan for headers in nearby.values() for scan in chained_beds(headers)]
     found = {id(header): n for n, header in enumerate(primaries)}
     return sorted(scans, key=lambda beds: found[id(beds[0])])
+
+
+def _packings(beds: list[SeriesHeader]) -> list[list[SeriesHeader]]:
+    """A scan that was packed twice, perhaps with its norm the second time, has each bed twice under one key."""
+    if not beds[0].series_uid or len({(bed.bed_mm, bed.acquired) for bed in beds}) == len(beds):
+        return [beds]
+    n_copies, scans = Counter[Hashable](), defaultdict[Hashable, list[SeriesHeader]](list)
+    for bed in sorted(beds, key=lambda bed: bool(bed.problem)):
+        n_copies[place := (bed.holds, bed.bed_mm, bed.acquired)] += 1
+        scans[bed.holds, n_copies[place]].append(bed)
+    return [sorted(scan, key=in_order) for scan in scans.values()]
 
 
 def _fill(plugin: Plugin, beds: Sequence[SeriesHeader], candidates: "_Candidates", settings: Settings) -> Match:
@@ -87,7 +102,9 @@ def _fill(plugin: Plugin, beds: Sequence[SeriesHeader], candidates: "_Candidates
     primary, inputs, patients = beds[0], in_slots(first.name, beds), [beds[0].patient]
     lacking = missing_beds(beds) if first.all_beds else None
     blocked = next((bed.problem for bed in beds if bed.problem), None)
-    unfilled, missing, warnings = list[str](), list[str](), [lacking] if lacking else []
+    neighbours = candidates.scans_beside(beds) if first.all_beds else []
+    unfilled, missing = list[str](), list[str]()
+    warnings = [*filter(None, (lacking, unjoined_beds(beds, neighbours)))]
     # A scanner's own export of an unknown number of beds may go on.
     awaited = (
         [first.name] if first.all_beds and primary.needs and primary.bed_mm is not None and not primary.n_beds else []
@@ -95,6 +112,9 @@ def _fill(plugin: Plugin, beds: Sequence[SeriesHeader], candidates: "_Candidates
     for role in (role for role in others if any(role.needed(bed, settings) for bed in beds)):
         nearby = [header for header in candidates.near(role, beds) if header not in inputs.values()]
         choice = choose(role, nearby, beds, patients, settings)
+        if role.scope is Scope.STUDY and not all(map(is_bare, choice.series)) and candidates.shares_folder(beds):
+            remark = f"A series for the role {role.name} was left out: several scans lie with it."
+            choice = Choice(remarks=(f"{remark} Give each scan a folder, or name it in a manifest.",))
         if choice.refusal or (role.required and not choice.series):
             blocked = blocked or choice.refusal or " ".join(choice.remarks) or f"No series fills the role {role.name}."
             missing.append(role.name)
@@ -114,13 +134,17 @@ class _Candidates:
         self,
         roles: Sequence[Role],
         series: Sequence[SeriesHeader],
-        primaries: Sequence[SeriesHeader],
+        scans: Sequence[Sequence[SeriesHeader]],
         origin: Callable[[Path], str],
     ) -> None:
         self._origin = origin
         self._by_place: dict[tuple[str, Hashable], list[SeriesHeader]] = defaultdict(list)
         self._by_folder: dict[tuple[str, Path], list[SeriesHeader]] = defaultdict(list)
-        folders = {self._folder(header) for header in primaries if is_bare(header)}
+        self._scans: dict[Hashable, list[Sequence[SeriesHeader]]] = defaultdict(list)
+        for beds in scans:
+            self._scans[_place(beds[0], Scope.STUDY)].append(beds)
+        self._scans.pop(None, None)
+        folders = {self._folder(bed) for beds in scans for bed in beds if is_bare(bed)}
         for role, header in ((role, h) for role in roles for h in series if not unsuitable(role, h)):
             places = {_place(header, role.scope)}
             if header.kind is SeriesKind.NORM:
@@ -136,18 +160,28 @@ class _Candidates:
     def near(self, role: Role, beds: Sequence[SeriesHeader]) -> list[SeriesHeader]:
         places = {_place(bed, scope) for bed in beds for scope in (role.scope, Scope.STUDY)}
         nearby = {header for place in places for header in self._by_place.get((role.name, place), ())}
-        if role.scope is Scope.SCANNER and not is_bare(beds[0]):
-            nearby = {header for header in nearby if _may_be_one_scanner(header.scanner, beds[0].scanner)}
         folders = {self._folder(bed) for bed in beds if is_bare(bed)}
         nearby |= {header for folder in folders for header in self._by_folder.get((role.name, folder), ())}
+        if role.scope is Scope.SCANNER:
+            nearby = {h for h in nearby if is_bare(h) or _may_be_one_scanner(h.scanner, beds[0].scanner)}
         return sorted(nearby, key=in_order)
+
+    def scans_beside(self, beds: Sequence[SeriesHeader]) -> list[Sequence[SeriesHeader]]:
+        """Those of the same study, or of the same folder and about the same time."""
+        scans = self._scans.get(_place(beds[0], Scope.STUDY), [])
+        return [scan for scan in scans if not is_bare(beds[0]) or time_apart(scan[0], beds[0]) <= _ONE_VISIT]
+
+    def shares_folder(self, beds: Sequence[SeriesHeader]) -> bool:
+        """Whether they are bare files that lie with another scan, which may be of another patient."""
+        scans = self._scans.get(_place(beds[0], Scope.STUDY), []) if is_bare(beds[0]) else []
+        return any(scan is not beds and not share_a_frame(scan[0], beds[0]) for scan in scans)
 
     def _folder(self, header: SeriesHeader) -> Path:
         return Path(os.path.abspath(self._origin(header.files[0]))).parent  # noqa: PTH100 (links stay as they lie)
 
 
 def _may_be_one_scanner(one: str, other: str) -> bool:
-    """Within a study, one of the two may lack its serial number."""
+    """Within a study or a folder, one of the two may lack its serial number."""
     return all(ours == theirs for ours, theirs in zip(one.split(), other.split(), strict=False))
 
 

@@ -45,6 +45,14 @@ def is_anonymous(reference: Reference) -> bool:
     return not reference.patient.id.strip() or bool(reference.made_by and reference.patient.name == UNIDENTIFIED)
 
 
+def references_by_id(references: Sequence[Reference]) -> Callable[[SeriesHeader], Sequence[Reference]]:
+    """Gives those of a series' patient ID, so that no scan is compared with all. Failing that, one to be refused."""
+    by_id: dict[str, list[Reference]] = {}
+    for one in references:
+        by_id.setdefault("" if isinstance(one, Path) else one.patient.id, []).append(one)
+    return lambda header: by_id.get(header.patient.id) or references[:1]
+
+
 def choose_reference(
     references: Sequence[Reference], inputs: Sequence[SeriesHeader], studies: Collection[str]
 ) -> Reference:

@@ -19,7 +19,7 @@ from sparsepet_clinical.plugin.contract import Plugin, Progress
 from sparsepet_clinical.plugin.result import Image, Orientation, Purpose, Result
 from sparsepet_clinical.qa.record import ImageEntry, InputEntry, ModelEntry, QaRecord
 from sparsepet_clinical.qa.verdict import Verdict
-from sparsepet_clinical.qa.wording import BLIND_SPOTS, UNVERIFIED
+from sparsepet_clinical.qa.wording import BLIND_SPOTS, UNCALIBRATED, UNVERIFIED
 
 
 def publish(
@@ -27,7 +27,8 @@ def publish(
 ) -> QaRecord:
     """Fill the empty `folder`. The primary input lends the series their identity."""
     primary, orientation = loaded.primary, loaded.orientation(result.orientation)
-    warnings = [*[UNVERIFIED] * (orientation is Orientation.UNVERIFIED), *job.warnings, *loaded.warnings]
+    doubt = UNVERIFIED if result.orientation or primary.header.unverified else UNCALIBRATED
+    warnings = [*[doubt] * (orientation is Orientation.UNVERIFIED), *job.warnings, *loaded.warnings]
     judgement = gate(result, list(dict.fromkeys(warnings)), job.limits, plugin.metric_names)
     source = loaded.source(orientation)
     model = result.model and ModelEntry(

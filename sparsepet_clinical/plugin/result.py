@@ -40,8 +40,6 @@ class Input:
     data: "Acquisition | Volume | Norm | tuple[Bed, ...]"
     maps: Mapping[SeriesKind, Volume] = field(default_factory=dict)
     """For a DWI series, its fitted FA and MD; `data` is then the FA. Empty for other kinds."""
-    pieces: tuple[Volume, ...] = ()
-    """The images from which `data` was joined, the earliest first. Empty where there was only one."""
 
     @property
     def beds(self) -> tuple[Bed, ...]:
@@ -65,8 +63,10 @@ class Orientation(StrEnum):
 
     CALIBRATED = "calibrated"
     """Their affines are the study's own coordinates, so they take its frame of reference."""
+    ORIENTED = "oriented"
+    """Their directions are verified but their origin is not, so they get a frame of reference of their own."""
     UNVERIFIED = "unverified"
-    """They may be mirrored. They get a frame of reference of their own and say so, and the node holds them."""
+    """They may be mirrored. They get a frame of their own and say so, and the node holds them. Warn of the cause."""
 
 
 class Purpose(StrEnum):

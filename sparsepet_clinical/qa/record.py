@@ -168,7 +168,7 @@ class QaRecord(_Entry):
     blind_spots: str = ""
     """What QA cannot see."""
     identified: bool
-    orientation: Literal["calibrated", "unverified"] | None = None
+    orientation: Literal["calibrated", "oriented", "unverified"] | None = None
     """Null where the images lie as their input does. The node holds those that are unverified."""
     inputs: dict[str, InputEntry]
     """By role, the primary one first. Further beds stand as `emission.2` and so on."""

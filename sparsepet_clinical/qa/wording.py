@@ -10,8 +10,9 @@ BLIND_SPOTS = (
 )
 UNVERIFIED = (
     "The orientation is unverified: the image may be mirrored, turned or shifted, so it has a frame of reference of "
-    "its own. Commission the scanner with `calibrate`, and give that record as the setting calibration."
+    "its own."
 )
+UNCALIBRATED = f"{UNVERIFIED} Commission the scanner with `calibrate`, and give that record as the setting calibration."
 
 
 def status(record: QaRecord) -> str:
@@ -23,7 +24,7 @@ def status(record: QaRecord) -> str:
         fallbacks = (f' "{i.description}" is not held.' for i in record.images if i.purpose == "fallback")
         return "The result is held, unless an operator releases it." + "".join(() if is_unverified else fallbacks)
     if is_unverified:
-        return "Left and right may be swapped. Read the warnings before you use the result."
+        return "The image may be mirrored or shifted. Read the warnings before you use the result."
     if record.verdict is Verdict.WARN:
         return "Read the warnings before you use the result."
     if any(map(is_judged, record.metrics)):

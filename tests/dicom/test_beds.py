@@ -78,3 +78,14 @@ def test_a_missing_bed_is_named_from_the_count_or_a_gap():
     assert missing_beds(counted[::4]).endswith("2 of its 5 bed positions: the beds at -200, -400, -600 mm are missing.")
     assert missing_beds(counted[:2]).endswith("2 of its 5 bed positions: all but the beds at 0, -200 mm are missing.")
     assert missing_beds([*counted[:2], counted[3]]).endswith("-400 mm is missing, and more at its start or end.")
+
+
+@pytest.mark.parametrize(
+    "before", [bed("x", 900, -190), bed("x", 200, -1810, duration_s=1800), bed("x", 200, -500), bed("x", -20, -190)]
+)
+def test_a_single_bed_before_a_whole_body_takes_none_of_it(before):
+    assert scans(before, *whole_body("a")) == ["a1 a2 a3", "x"]
+
+
+def test_a_single_bed_after_a_whole_body_takes_none_of_it():
+    assert scans(*whole_body("a"), bed("x", 200, 561)) == ["a1 a2 a3", "x"]

@@ -3,8 +3,8 @@ import pytest
 from sparsepet_clinical.node import actions
 from sparsepet_clinical.qa.record import read_record
 from tests.support.bench import SEND
-from tests.support.dicom_files import save
-from tests.support.whole_body import STACK, install_stack, map_slices, packed, write_bed, write_norm
+from tests.support.dicom_files import mr_slices, save
+from tests.support.whole_body import STACK, cylinder, install_stack, map_slices, packed, write_bed, write_norm
 
 CALIBRATED = SEND + "commitment = false\nplugins.stack.calibrated = true\n"
 QUALITY_CONTROL = {"PatientID": "QC", "StudyInstanceUID": "1.9"}
@@ -94,3 +94,11 @@ def test_nothing_of_an_unverified_job_leaves_until_it_is_released(node, bed):
     assert node.work() == ["done"]
     assert node.pacs.kinds() == {"Plain", "Scaled", "report"}
     assert node.jobs()[0].reason.startswith("Released by me.")
+
+
+def test_a_norm_that_another_study_brings_later_repeats_no_job(node, bed, norm, tmp_path):
+    node.receive(norm(2) + bed(0))
+    assert node.work() == ["done"]
+    node.receive(norm(1))
+    node.receive(save(mr_slices(cylinder(100)), tmp_path / "mr"))
+    assert (node.work(), node.worker.n_runs) == (["done"], 1)

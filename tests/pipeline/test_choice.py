@@ -118,3 +118,73 @@ def test_bare_files_take_the_only_map_in_or_below_their_folder(paths, expected):
 def test_a_map_belongs_to_the_nearest_bare_files_above_it():
     outer, inner = match(STACK, [bare(SCAN, "list"), bare(SCAN, "b/list"), umap("map", files=(Path("b/mu/1"),))])
     assert (list(outer.inputs), list(inner.inputs)) == (["emission"], ["emission", "mu-map"])
+
+
+def test_a_scan_that_is_split_says_so_but_a_second_pass_does_not():
+    first, second, third = (replace(one, n_beds=None) for one in BEDS)
+    early, late = match(STACK, [first, second, replace(third, frame_of_reference_uid="9")])
+    assert "the bed at 400 mm is next to it, but not joined" in early.warnings[0]
+    assert "the beds at 0, 200 mm are next to it" in late.warnings[0]
+    again = [bed(f"again{n}", 200 * n, 3600 + 190 * n) for n in range(2)]
+    assert [one.warnings for one in match(STACK, [first, second, third, *again])] == [(), ()]
+
+
+def test_a_scan_that_is_packed_twice_has_no_bed_twice():
+    beds = [replace(one, scan_key="k") for one in BEDS]
+    copies = [replace(one, series_uid=f"{one.series_uid}-copy") for one in beds]
+    assert [(len(one.beds), one.missing_beds) for one in match(STACK, beds + copies)] == [(3, None)] * 2
+    whole, begun = match(STACK, [*beds, replace(copies[0], series_uid="a", holds="with norm")])
+    assert (whole.beds, len(begun.beds), bool(begun.missing_beds)) == (beds, 1, True)
+
+
+def test_a_norm_before_the_scan_goes_before_a_nearer_one_after_it():
+    own = {"study_uid": "1.1"}
+    assert chosen(SCAN, norm("before", 0.6, **own), norm("after", -0.4, **own))[1] == "scan before"
+
+
+def test_an_old_norm_of_another_study_does_not_block_a_scan_that_brought_its_own():
+    one, names = chosen(SCAN, norm("own", 45, study_uid="1.1"), norm("other", 40))
+    assert (names, one.blocked) == ("scan own", None)
+
+
+def test_without_a_serial_number_a_scan_keeps_its_own_norm_and_doubts_any_other():
+    scan, other = replace(SCAN, scanner="mMR", lacks_serial=True), norm("other", 0.1, scanner="mMR")
+    one, names = chosen(scan, other, norm("own", 1, scanner="mMR", study_uid="1.1"))
+    assert (names, one.warnings) == ("scan own", ())
+    assert "no serial number" in chosen(scan, other)[0].warnings[0]
+
+
+def test_bare_files_take_no_norm_of_another_machine():
+    for scanner, names in (("mMR 7", "norm"), ("mMR 8", "")):
+        assert chosen(bare(SCAN, "a/list"), norm("norm", 1, scanner=scanner, files=(Path("a/norm"),)))[1] == names
+
+
+def test_a_damaged_norm_is_named_only_until_a_newer_one_comes():
+    damaged = norm("damaged", 2, problem="It is cut short.")
+    assert "cut short" in chosen(SCAN, damaged, norm("norm", 3))[0].warnings[0]
+    assert chosen(SCAN, damaged, norm("norm", 1))[0].warnings == ()
+
+
+def test_a_map_made_during_a_long_frame_goes_before_the_last_scans():
+    assert chosen(replace(SCAN, duration_s=1800), umap("own", 0, 600), umap("last", 0, -300))[1] == "scan own"
+
+
+def test_the_maps_of_another_pass_displace_none_and_fill_in_only_with_a_warning():
+    maps = [umap(f"map{n}", -200 * n, 190 * n + 5) for n in range(3)]
+    assert chosen(*BEDS, *maps, umap("composed", -200, -3600, length_mm=730))[1] == "bed0 bed1 bed2 map0 map1 map2"
+    one, names = chosen(*BEDS, *maps[:2], umap("earlier", -400, -3600))
+    assert (names, "mu-map" in one.awaited) == ("bed0 bed1 bed2 earlier map0 map1", True)
+    assert "different passes" in one.warnings[0]
+
+
+def test_no_hardware_map_passes_for_all_where_table_and_coil_come_apart():
+    parts = [umap(name, 0, n, kind="hardware-map", description=name) for n, name in enumerate(("table", "coils"))]
+    one, names = chosen(SCAN, *parts)
+    assert (names, "Give one map of them all" in one.warnings[0]) == ("scan", True)
+
+
+@pytest.mark.parametrize(("start_s", "takes_map"), [(0, True), (180, True), (2400, False)])
+def test_bare_scans_in_one_folder_share_a_map_only_if_they_are_parts_of_one_frame(start_s, takes_map):
+    scans = bare(SCAN, "a/one"), bare(bed("", 0, start_s, n_beds=1), "a/two")
+    matches = match(STACK, [*scans, umap("map", files=(Path("a/mu/1"),))])
+    assert ["mu-map" in one.inputs for one in matches] == [takes_map] * 2

@@ -112,3 +112,29 @@ def test_a_decay_reference_after_the_scan_began_is_refused(tmp_path):
     label, provenance = Label("a", "A", "B", corrections=("DECY",)), Provenance(key="k", plugin="p", plugin_version="1")
     with pytest.raises(InputError, match="after its scan began"):
         write_pet(tmp_path, volume, source, label, provenance)
+
+
+def test_times_in_utc_move_to_the_zone_that_the_study_states(tmp_path):
+    [study, *_] = pet_slices(TimezoneOffsetFromUTC="-0500")
+    times = {"start": START, "injection": START - timedelta(hours=1), "in_utc": True}
+    volume = api.Volume(np.ones((2, 2, 2), np.float32), np.eye(4), api.Units.PROPORTIONAL_COUNTS)
+    source, provenance = RawSource(api.ScanInfo(**times), study), Provenance(key="k", plugin="p", plugin_version="1")
+    image = dcmread(write_pet(tmp_path, volume, source, Label("a", "A", "B"), provenance).files[0])
+    assert (image.TimezoneOffsetFromUTC, image.SeriesTime, image.AcquisitionTime) == ("-0500", "060000", "060000")
+    assert image.RadiopharmaceuticalInformationSequence[0].RadiopharmaceuticalStartTime == "050000"
+
+
+def test_a_map_of_another_study_lends_no_frame_of_reference(tmp_path):
+    packed(write_bed(tmp_path / "raw", 0))[0].parent.rename(tmp_path / "scan")
+    save(map_slices(StudyInstanceUID="1.5", FrameOfReferenceUID="1.6"), tmp_path / "moved")
+    (manifest := tmp_path / "cases.csv").write_text("case,pet,mu-map\na,scan,moved\n")
+    [outcome] = api.process([], tmp_path / "out", plugin="stack", manifest=manifest, settings={"calibrated": True})
+    assert slices_of(outcome)[0].FrameOfReferenceUID != "1.6"
+
+
+def test_one_map_in_the_settings_is_not_laid_on_several_scans(tmp_path):
+    for n in (0, 9):
+        write_bed(tmp_path / "in" / f"patient{n}" / "raw", n)
+    api.write_nifti(api.Volume(np.float32(cylinder(0.0096)), np.eye(4), api.Units.PER_MM), tmp_path / "map.nii")
+    with pytest.raises(InputError, match="which scan mu_map is of"):
+        api.process(tmp_path / "in", tmp_path / "out", plugin="stack", settings={"mu_map": tmp_path / "map.nii"})
