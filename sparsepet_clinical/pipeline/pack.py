@@ -28,6 +28,7 @@ from sparsepet_clinical.raw.series import contents_of
 from sparsepet_clinical.staging import scratch_folder, sync
 
 _MAPS = (SeriesKind.ATTENUATION_MAP, SeriesKind.HARDWARE_MAP, SeriesKind.CT)
+_SAME_START_S = 2
 
 
 def pack(
@@ -77,12 +78,7 @@ def one_scan(source: Path, found: Found, *, containers: bool = False) -> list[Se
     raw = [one for one in found.series if one.kind in (SeriesKind.RAW_EMISSION, SeriesKind.NORM)]
     raw = [one for one in raw if containers or not is_container(one)]
     beds = [one for one in raw if one.kind is SeriesKind.RAW_EMISSION]
-    # Beside its list, a scanner exports the same counts as a sinogram that it has compressed.
-    sound = {(one.acquired, one.bed_mm) for one in beds if one.acquired and not one.problem}
-    beds = [
-        one for one in beds if not (one.problem and "sinogram" in one.holds and (one.acquired, one.bed_mm) in sound)
-    ]
-    beds = beds or raw
+    beds = [one for one in beds if not any(_is_spare(one, other) for other in beds)] or raw
     if not beds:
         cause = found.unreadable[0].reason if found.unreadable else "Expected list mode, a sinogram or a norm."
         raise InputError(f"{source} holds no raw PET data. {cause}")
@@ -94,6 +90,14 @@ def one_scan(source: Path, found: Found, *, containers: bool = False) -> list[Se
     if len(scans) > 1:
         raise InputError(f"{source} holds {len(scans)} scans. Name the header file or folder of one.")
     return beds
+
+
+def _is_spare(one: SeriesHeader, other: SeriesHeader) -> bool:
+    """Beside a list, a scanner exports the same counts as sinograms that it has compressed, one for each frame."""
+    if not (one.problem and "sinogram" in one.holds and one.acquired and other.acquired) or other.problem:
+        return False
+    since_s = (one.acquired - other.acquired).total_seconds()
+    return one.bed_mm == other.bed_mm and -_SAME_START_S <= since_s < (other.duration_s or _SAME_START_S)
 
 
 def _contents(header: SeriesHeader, identity: Dataset) -> RawContents:

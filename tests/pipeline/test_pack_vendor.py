@@ -16,6 +16,7 @@ from sparsepet_clinical.raw.read import decode_norm
 from tests.support import mmr, petsird_files, rdf
 from tests.support.cli import error_of, run
 from tests.support.dicom_files import mr_slices, save
+from tests.support.scans import edit_header
 from tests.support.toy_plugins import TOY_RAW
 from tests.support.vendor_objects import GE_NORM, at, wrap_ge, wrap_siemens
 
@@ -58,6 +59,14 @@ def test_what_cannot_be_sent_is_packed_with_its_identity_norm_and_map(tmp_path, 
     assert (emission.patient.name, emission.scanner) == ("Doe^Jane", "Siemens mMR 51010")
     assert (emission.frame_of_reference_uid, emission.acquired) == ("1.2.826.0.1.2", mmr.INFO.start)
     assert (raw_source(emission).scan.injected_bq, raw_source(emission).identity.PatientWeight) == (2e8, 70)
+
+
+@pytest.mark.parametrize(("since_s", "is_packed"), [(-1, True), (5, True), (60, False)])
+def test_only_a_lists_own_compressed_sinograms_are_left_out(header, tmp_path, since_s, is_packed):
+    info = replace(mmr.INFO, start=mmr.INFO.start + timedelta(seconds=since_s))
+    edit_header(mmr.write_sinogram(header.parent / "frame.s", np.arange(9), info=info), "compression", "on")
+    result = run("pack", header.parent, "--out", tmp_path / "out", "--patient-id", "7")
+    assert (result.exit_code == 0, "intfcompr" in result.output) == (is_packed, not is_packed)
 
 
 def test_a_stub_is_neither_sent_nor_packed(tmp_path, header):
