@@ -10,8 +10,8 @@ def scatter_profile(profile: api.Profile) -> Figure:
     axes = figure.subplots()
     axes.plot(profile.position_mm, profile.prompts - profile.randoms, ".-", color="0.2", label="Prompts less randoms")
     axes.plot(profile.position_mm, profile.scatter, color="tab:red", label="Scatter")
-    shading = {"transform": axes.get_xaxis_transform(), "color": "0.9", "step": "mid"}
-    axes.fill_between(profile.position_mm, 0, 1, where=profile.in_tails.tolist(), label="Tails", **shading)
+    tails, height = profile.in_tails.tolist(), axes.get_xaxis_transform()
+    axes.fill_between(profile.position_mm, 0, 1, where=tails, step="mid", transform=height, color="0.9", label="Tails")
     axes.set(xlabel="Distance from the axis, mm", ylabel="Counts")
     axes.legend()
     return figure
