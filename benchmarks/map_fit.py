@@ -85,8 +85,8 @@ def _outcome(corrected: api.Corrected) -> str:
 
 def main(
     inputs: Annotated[list[Path] | None, typer.Argument(help="Anatomy, as for `simulate`.")] = None,
-    n_bodies: int = 20,
-    seed: int = 100,
+    n_bodies: int = 12,
+    seed: int = 101,
 ) -> None:
     rng, grid = np.random.default_rng(seed), api.image_grid(GEOMETRY)
     phantoms, projector = bodies(inputs or [], n_bodies, rng), api.Projector(GEOMETRY, grid, 12)

@@ -128,3 +128,56 @@ End Scatter Simulation Parameters :=
 """)
     run_stir(prefix, folder, "simulate_scatter", "scatter.par", timeout_s=timeout_s)
     return read_sinogram(read_header(folder / "scatter.hs"), geometry) * np.float32(phantom.grid.pixel_mm)
+
+
+def stir_scatter_estimate(
+    prefix: Path, folder: Path, subsets: int, n_rounds: int, timeout_s: float | None = None
+) -> Path:
+    """Run `estimate_scatter` as STIR's mMR example does, but with one ray a bin, and return the estimate's header.
+
+    The folder holds `prompts.hs`, `randoms.hs`, `inverse_factors.hs`, `attenuation.hs` and `body_mu.hv`.
+    """
+    (folder / "tails.par").write_text(
+        "CreateTailMaskFromACFs :=\nACF-threshold := 1.1\nsafety-margin := 4\nEND CreateTailMaskFromACFs :=\n"
+    )
+    (folder / "coarse.par").write_text(f"""\
+Reconstruction Parameters :=
+reconstruction type := OSMAPOSL
+OSMAPOSLParameters :=
+objective function type := PoissonLogLikelihoodWithLinearModelForMeanAndProjData
+PoissonLogLikelihoodWithLinearModelForMeanAndProjData Parameters :=
+zoom := 0.2
+End PoissonLogLikelihoodWithLinearModelForMeanAndProjData Parameters :=
+number of subsets := {subsets}
+number of subiterations := {subsets}
+disable output := 1
+End OSMAPOSLParameters :=
+End Reconstruction Parameters :=
+""")
+    (folder / "estimate.par").write_text(f"""\
+Scatter Estimation Parameters :=
+input file := prompts.hs
+background projdata filename := randoms.hs
+attenuation image filename := body_mu.hv
+attenuation correction factors filename := attenuation.hs
+Normalisation type := From ProjData
+Bin Normalisation From ProjData :=
+normalisation projdata filename := inverse_factors.hs
+End Bin Normalisation From ProjData :=
+recompute mask image := 1
+mask image filename := mask.hv
+recompute mask projdata := 1
+mask projdata filename := tails.hs
+tail fitting parameter filename := tails.par
+run in 2d projdata := 1
+Scatter Simulation type := PET Single Scatter Simulation
+PET Single Scatter Simulation Parameters :=
+End PET Single Scatter Simulation Parameters :=
+reconstruction parameter filename := coarse.par
+number of scatter iterations := {n_rounds}
+output scatter estimate name prefix := estimate
+output additive estimate name prefix := additive
+End Scatter Estimation Parameters :=
+""")
+    run_stir(prefix, folder, "estimate_scatter", "estimate.par", timeout_s=timeout_s)
+    return folder / f"estimate_{n_rounds}.hs"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import image_grid
 from sparsepet_clinical.tomography.projector import Projector
 from sparsepet_clinical.tomography.sparse_scan import SparseScan
+from sparsepet_clinical.tomography.threads import bands, parallel_map
 
-_VIEWS_AT_A_TIME = 8
+_VIEWS_AT_A_TIME, _PLANES_AT_A_TIME = 8, 32
 # No photon is seen behind this many mean free paths, and float32 must still hold the inverse.
 _MAX_DEPTH = 30.0
 
@@ -31,6 +33,7 @@ def apply_in_place(
     scan: SparseScan,
     maps: PlacedMaps,
     scatter: Callable[[slice], Sinogram] | None,
+    randoms_scale: float,
     attenuated: bool,
     device: torch.device | str,
     progress: Callable[[int, int], None],
@@ -44,16 +47,20 @@ def apply_in_place(
     projector = Projector(scan.geometry, replace(maps.grid, matrix=kept.stop - kept.start), n_subsets, device)
     mu = torch.from_numpy(maps.total[:, kept, kept].transpose(1, 2, 0).copy()).to(device).permute(2, 0, 1)
     factors = {id(each): each for each in (scan.weights, scan.full_ring_factors) if each is not None}
-    for subset in range(n_subsets):
-        views = slice(subset, None, n_subsets)
-        survival = projector.forward(mu, subset).cpu().numpy()
-        np.exp(np.negative(np.minimum(survival, _MAX_DEPTH, out=survival), out=survival), out=survival)
+
+    def apply(views: slice, depths: Sinogram, scattered: Sinogram | None, planes: slice) -> None:
+        survival = np.exp(-np.minimum(depths[planes], _MAX_DEPTH))
         if not attenuated:
             for each in factors.values():
-                each[:, views] *= survival
+                each[planes, views] *= survival
         if scan.additive is not None:
-            if not attenuated:
-                scan.additive[:, views] /= survival
-            if scatter is not None:
-                scan.additive[:, views] += np.divide(scatter(views), survival, out=survival)
+            additive = scan.additive[planes, views]
+            additive *= randoms_scale if attenuated else randoms_scale / survival
+            if scattered is not None:
+                additive += np.divide(scattered[planes], survival, out=survival)
+
+    for subset in range(n_subsets):
+        views = slice(subset, None, n_subsets)
+        depths, scattered = projector.forward(mu, subset).cpu().numpy(), None if scatter is None else scatter(views)
+        parallel_map(partial(apply, views, depths, scattered), bands(len(depths), _PLANES_AT_A_TIME))
         progress(subset + 1, n_subsets)

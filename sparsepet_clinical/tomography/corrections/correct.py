@@ -90,12 +90,12 @@ def correct(
     )
     scatter = profile = None
     if "SCAT" in held:
-        outline = compare_outlines(problem.reconstruct(), problem.maps)
-        edges, scatter_fits = problem.edges(outline), True
+        outline = compare_outlines(problem.reconstruct(coarse.background), problem.maps)
+        edges, scatter_fits = problem.edges(outline, coarse.background), True
     else:
         estimate = problem.estimate_scatter(*_energy(scan, notes), partial(progress, "Simulating scatter"))
         outline, objection = estimate.outline, scatter_objection(estimate.fit, estimate.fraction)
-        edges, scatter_fits = problem.edges(outline, estimate.counts), objection is None
+        edges, scatter_fits = problem.edges(outline, estimate.randoms + estimate.counts), objection is None
         if objection := objection if "RAN" in held else "the scan gives no randoms to tell it from":
             warnings.append(f"Scatter is not corrected, so uptake is too high: {objection}.")
         else:
@@ -106,7 +106,15 @@ def correct(
     warnings += map_warnings(outline, edges, scatter_fits)
 
     sparse = _full_ring(sparse, () if overwrite else (given.factors, given.additive))
-    apply_in_place(sparse, maps, scatter, "ATTN" in held, device, partial(progress, "Correcting attenuation"))
+    apply_in_place(
+        sparse,
+        maps,
+        scatter,
+        measures.get("randoms_scale", 1),
+        "ATTN" in held,
+        device,
+        partial(progress, "Correcting attenuation"),
+    )
     corrections = tuple(dict.fromkeys([*scan.corrections, "ATTN", *["SCAT"] * (scatter is not None)]))
     terms = {"factors": sparse.full_ring_factors, "additive": sparse.additive}
     return Corrected(
@@ -181,6 +189,7 @@ def _scatter_measures(fit: TailFit, fraction: float) -> dict[str, float]:
         "scatter_fraction": fraction,
         "scatter_uncertainty": trues_error(fit, fraction),
         "multiple_scatter_share": fit.multiple_share,
+        "randoms_scale": fit.randoms_scale,
         "tail_scale": fit.scale,
         "tail_share": fit.share,
         "tail_misfit": fit.misfit / fit.scale,
@@ -200,7 +209,7 @@ def _profile(scan: CoarseScan, estimate: Estimate) -> Profile:
     geometry, views = scan.geometry, slice(_PROFILE_VIEWS)
     prompts, randoms, scatter, measured, tails = (
         each[:, views].sum(axis=(0, 1), dtype=float)
-        for each in (scan.prompts, scan.background, estimate.counts, scan.weights > 0, estimate.tails)
+        for each in (scan.prompts, estimate.randoms, estimate.counts, scan.weights > 0, estimate.tails)
     )
     position_mm = geometry.scanner.radius_mm * np.sin(geometry.half_angles)
     return Profile(position_mm, prompts, randoms, scatter, tails > measured / 2)

@@ -22,7 +22,7 @@ def with_detector_terms(scan: Acquisition, layout: Layout | None = None, *, over
     """The scan with full-ring factors and an additive term from its `norm`, `singles_hz` and `crystal_randoms`.
 
     The factors times a bin's measured fraction are exact under `layout`, by default the scan's own. Absent crystals
-    count as average ones. Terms that came from anywhere else are left as they are. `overwrite` lets terms that are
+    count as average ones. A term that came from anywhere else is never replaced. `overwrite` lets terms that are
     out of date give up their memory, and spoils `scan`.
     """
     geometry, layout = scan.geometry, layout or scan.layout
@@ -33,15 +33,12 @@ def with_detector_terms(scan: Acquisition, layout: Layout | None = None, *, over
         same_sources = all(now is then for now, then in zip(sources, origin.sources, strict=True))
         if same_sources and np.array_equal(present, origin.present):
             return scan
-    elif scan.factors is not None or (scan.norm is None and scan.crystal_randoms is None):
+    elif scan.factors is not None or (
+        scan.norm is None and (scan.crystal_randoms is None or scan.additive is not None)
+    ):
         return scan
     elif scan.additive is not None:
-        if scan.norm is None:
-            return scan
-        raise InputError(
-            "The scan has an additive term but not the factors that it was divided by, so a norm cannot be applied. "
-            "Supply those factors, or leave out the additive term."
-        )
+        return _with_norm(scan, scan.additive, layout)
 
     efficiencies, corrections = _efficiencies(scan)
     factors = np.ones(geometry.shape, np.float32) if scan.norm is None else scan.norm.geometric(geometry)
@@ -64,6 +61,15 @@ def with_detector_terms(scan: Acquisition, layout: Layout | None = None, *, over
             np.divide(randoms[0], efficiency, out=additive[plane])
     origin = TermsOrigin(present, sources, _sample(factors, additive))
     return replace(scan, factors=factors, additive=additive, corrections=tuple(corrections), terms_origin=origin)
+
+
+def _with_norm(scan: Acquisition, counts: NDArray[np.float32], layout: Layout | None) -> Acquisition:
+    """Without factors, an additive term is in counts. Its conventions are left to `resolve_scan`."""
+    normalised = with_detector_terms(replace(scan, additive=None, crystal_randoms=None), layout)
+    factors, corrections = normalised.factors, tuple(dict.fromkeys([*normalised.corrections, *scan.corrections]))
+    assert factors is not None
+    additive = np.divide(counts, factors, out=np.zeros_like(counts), where=factors > 0)
+    return replace(scan, factors=factors, additive=additive, corrections=corrections, terms_origin=None)
 
 
 def has_own_terms(scan: Acquisition) -> bool:

@@ -27,6 +27,8 @@ class Edges:
     """(x, y): the move of the map that makes the two agree best."""
     overhang_mm: float
     """The emission reaches further than this past the map at 15 % of the edges."""
+    gap_mm: float
+    """It falls short of the map by more than this at half of them."""
 
 
 def compare_edges(scan: CoarseScan, trues: Sinogram, model: Sinogram, efficiency: Sinogram) -> Edges | None:
@@ -53,7 +55,8 @@ def compare_edges(scan: CoarseScan, trues: Sinogram, model: Sinogram, efficiency
             angles = (
                 np.radians(geometry.scanner.view_offset_deg) + np.arange(geometry.n_views) * np.pi / geometry.n_views
             )
-            return Edges(_shift(np.array(beyond_mm), angles), float(np.percentile(beyond_mm, _OVERHANG_PERCENTILE)))
+            overhang_mm, median_mm = np.percentile(beyond_mm, [_OVERHANG_PERCENTILE, 50]).tolist()
+            return Edges(_shift(np.array(beyond_mm), angles), overhang_mm, -median_mm)
     return None
 
 

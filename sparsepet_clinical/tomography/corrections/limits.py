@@ -10,11 +10,14 @@ from sparsepet_clinical.tomography.corrections.tails import TailFit
 # Each pair is where a warning begins and where the map is refused.
 _SHIFT_MM = (6.0, 15.0)
 _OVERHANG_MM = (6.0, 15.0)
-_STRAY = (0.01, 0.04)
+_GAP_MM = (30.0, 50.0)
+_STRAY = (0.015, 0.04)
 _COLD = (0.04, 0.12)
 _TRUNCATED = (LEAST_TRUNCATED, 0.2)
 
-_MIN_TAIL_SHARE, _MAX_TAIL_MISFIT = 0.005, 0.3
+_UNEVEN_SHIFT_MM = 25.0
+
+_MIN_TAIL_SHARE, _MAX_TAIL_MISFIT, _MAX_RANDOMS_ERROR = 0.01, 0.3, 0.15
 # The standard error that the fit leaves in the trues: where a warning begins, and where scatter is left out.
 _TRUES_ERROR = (0.04, 0.12)
 # Multiple scatter and activity beyond the scanner add to single scatter; nothing takes half of it away.
@@ -30,21 +33,25 @@ def map_warnings(outline: Outline, edges: Edges | None, scatter_fits: bool) -> l
     ]
     if edges is not None:
         (x_mm, y_mm), overhang_mm = edges.shift_mm, edges.overhang_mm
-        # Skin that takes up little also shifts the emission's outline, but never to beyond the map.
-        shift_mm = min(
-            math.hypot(x_mm, y_mm), math.inf if overhang_mm > _OVERHANG_MM[0] else _SHIFT_MM[1] * outline.even
-        )
+        shift_mm = math.hypot(x_mm, y_mm)
+        if overhang_mm <= _OVERHANG_MM[0]:
+            # Skin that takes up little also shifts the emission's outline, but never to beyond the map.
+            shift_mm = min(shift_mm, _SHIFT_MM[1]) if outline.even or shift_mm > _UNEVEN_SHIFT_MM else 0
+        gap_limits_mm = (_GAP_MM[0], _GAP_MM[0]) if (outline.cold or 0) > _COLD[0] else _GAP_MM
         findings[:0] = [
             (shift_mm, _SHIFT_MM, f"it should move by {x_mm:+.0f} mm in the scanner's x and {y_mm:+.0f} mm in y"),
             (overhang_mm, _OVERHANG_MM, f"the patient reaches {overhang_mm:.0f} mm beyond its outline"),
+            (edges.gap_mm, gap_limits_mm, f"its outline lies {edges.gap_mm:.0f} mm outside the emission's"),
         ]
     found = " and ".join(text for value, (doubt, _), text in findings if value > doubt)
-    if any(value > limit for value, (_, limit), _ in findings):
-        raise InputError(f"The attenuation map does not fit the emission: {found}. {advice}")
-    if outline.unmapped_mm:
+    if outline.unmapped_mm and edges is not None and math.hypot(*edges.shift_mm) < _SHIFT_MM[0]:
         raise InputError(
             f"The attenuation map does not cover the emission: it lacks the body along {outline.unmapped_mm:.0f} mm "
             "of this bed position. Send the map of this bed or of the whole body."
+        )
+    if outline.unmapped_mm or any(value > limit for value, (_, limit), _ in findings):
+        raise InputError(
+            f"The attenuation map does not fit the emission: {found or 'it lacks part of the body'}. {advice}"
         )
     if outline.cold is None and not scatter_fits:
         raise InputError(
@@ -82,6 +89,8 @@ def scatter_objection(fit: TailFit | None, scatter_fraction: float) -> str | Non
     """Why the fit must not be used, if so."""
     if fit is None or fit.share < _MIN_TAIL_SHARE:
         return "too few measured lines pass beside the patient to scale it"
+    if abs(fit.randoms_scale - 1) > _MAX_RANDOMS_ERROR:
+        return f"the lines beside the patient hold {fit.randoms_scale:.2f} times the given randoms; check the randoms"
     off_scale = max(SCALES[0] - fit.scale, fit.scale - SCALES[1])
     if off_scale < 2 * fit.uncertainty and (off_scale > 0 or trues_error(fit, scatter_fraction) > _TRUES_ERROR[1]):
         return "the lines beside the patient have too few counts above the randoms to scale it"

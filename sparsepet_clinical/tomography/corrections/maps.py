@@ -99,6 +99,9 @@ def _sampled(volume: Volume, grid: ImageGrid) -> tuple[Image, Image, NDArray[np.
     low = np.clip(np.floor(reach.min(axis=1) - widths), 0, shape - 1).astype(int)
     high = np.clip(np.ceil(reach.max(axis=1) + widths) + 1, low + 1, shape).astype(int)
     part = volume.values[tuple(map(slice, low, high))].clip(min=0).astype(np.float32, copy=False)
+    # The repeated end slice must be the map's own, and not its mean with those before.
+    margin = (np.arange(3) == along) * math.ceil(widths[along])
+    part, low = np.pad(part, np.stack([margin, margin], axis=1), "edge"), low - margin
     for axis, width in enumerate(widths):
         if width > 1.2:
             steps = np.arange(-math.ceil(width / 2), math.ceil(width / 2) + 1)

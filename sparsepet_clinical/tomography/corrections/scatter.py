@@ -30,10 +30,11 @@ _VIEWS_A_SUBSET, _N_ITERATIONS = 4, 2
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`counts` and `tails` are on the coarse scan's bins."""
+    """`randoms`, the scatter's `counts` and `tails` are on the coarse scan's bins."""
 
     scatter: Scatter
     fit: TailFit | None
+    randoms: Sinogram
     counts: Sinogram
     fraction: float
     """Of the prompts less the randoms."""
@@ -58,15 +59,15 @@ class CoarseProblem:
     def _project(self, image: NDArray[np.generic]) -> Sinogram:
         return self._projector.project(torch.from_numpy(image.astype(np.float32))).numpy()
 
-    def reconstruct(self, scatter: Sinogram | float = 0) -> Image:
-        background, factors = self.scan.background + scatter, self._factors
+    def reconstruct(self, background: Sinogram, iterations: int = _N_ITERATIONS) -> Image:
+        factors = self._factors
         additive = np.divide(background, factors, out=np.zeros_like(factors), where=factors > 0)
         image = osem(
             self._projector,
             self.scan.prompts,
             factors,
             additive,
-            iterations=_N_ITERATIONS,
+            iterations=iterations,
             sensitivities=self._sensitivities,
         ).numpy()
         if not image.any():
@@ -78,14 +79,15 @@ class CoarseProblem:
     ) -> Estimate:
         scan = self.scan
         model = ScatterModel(scan.geometry.scanner, self._long.total, self._long.grid, window_kev, resolution)
-        image = self.reconstruct()
+        image = self.reconstruct(scan.background, iterations=1)
         # The first image holds the scatter too, so it shows neither what lies outside the map nor where the tails are.
         simulated = self._efficiency * model.scatter(self._extended(image)).sinogram(scan.geometry)
         n_trues = float((self._factors * self._project(image)).sum())
         counts = simulated * np.float32(n_trues / (n_trues + simulated.sum()))
+        randoms = scan.background
         for done in range(1, _N_ROUNDS):
             progress(done, _N_ROUNDS)
-            image = self.reconstruct(counts)
+            image = self.reconstruct(randoms + counts)
             outline = compare_outlines(image, self.maps)
             tails = (self._project(widened(outline.occupied)) == 0) & (scan.weights > 0)
             scatter = model.scatter(self._extended(image * widened(outline.occupied)))
@@ -96,16 +98,17 @@ class CoarseProblem:
             scatter = scatter.mixed(multiple, fit.multiple_share)
             counts = narrow + np.float32(fit.multiple_share) * (wide - narrow)
             counts *= fit.by_plane(scan.geometry).clip(max=SCALES[1])
+            randoms = scan.background * np.float32(max(fit.randoms_scale, 0))
         progress(_N_ROUNDS, _N_ROUNDS)
-        n_net = float(scan.prompts.sum(dtype=float) - scan.background.sum(dtype=float))
+        n_net = float(scan.prompts.sum(dtype=float) - randoms.sum(dtype=float))
         fraction = float(counts.sum()) / n_net if n_net > 0 else math.inf
-        return Estimate(scatter, fit, counts, fraction, tails, outline)
+        return Estimate(scatter, fit, randoms, counts, fraction, tails, outline)
 
-    def edges(self, outline: Outline, scatter: Sinogram | float = 0) -> Edges | None:
+    def edges(self, outline: Outline, background: Sinogram) -> Edges | None:
         """None also for a few sources in cold matter, which has no edges in the emission."""
         if outline.cold is None:
             return None
-        trues = self.scan.prompts - self.scan.background - scatter
+        trues = self.scan.prompts - background
         return compare_edges(self.scan, trues, self._factors * self._project(outline.solid), self._efficiency)
 
     def _extended(self, image: Image) -> Image:

@@ -29,6 +29,7 @@ class TailFit:
     scale: float
     """Over all the tails."""
     multiple_share: float
+    randoms_scale: float
     uncertainty: float
     """The standard error of `scale`, from noise and from what it leaves open of the shape and of the randoms."""
     share: float
@@ -72,6 +73,7 @@ def fit_tails(scan: CoarseScan, single: Sinogram, multiple: Sinogram, tails: NDA
         (scale + departures).clip(min=0),
         scale,
         multiple_share,
+        1 + randoms_error,
         uncertainty,
         share=float(model.sum() / single.sum()),
         misfit=math.sqrt(max(excess, 0) / (np.bincount(groups, model) ** 2).sum()),
