@@ -7,7 +7,6 @@ from sparsepet_clinical.pipeline.job_process import Bounds, JobProcess
 from sparsepet_clinical.plugin.contract import no_progress
 from tests.support.cluster import has_ended, tiny_site  # noqa: F401
 from tests.support.dicom_files import only_series
-from tests.support.node import eventually
 from tests.support.tiny_plugin import TINY, TinySettings
 from tests.support.toy_site import save_pet, write_distribution
 
@@ -24,7 +23,7 @@ def test_neither_a_fatal_import_nor_memory_that_a_job_keeps_costs_other_jobs(tmp
     (tiny_site / "fatal.py").write_text(FATAL)
     (tiny_site / "fatal_run.py").write_text("import os; os._exit(7)")
     with closing(JobProcess()) as process:
-        eventually(lambda: has_ended(process.pid))
+        assert process.run(print, Bounds(600, None), lambda: True).reason == "Its worker died with code 7."
         process.revive()
         for keep_mb in (0, 600):
             job = make_job(TINY, TinySettings(keep_mb=keep_mb), {"pet": only_series(tmp_path / "pet")})
