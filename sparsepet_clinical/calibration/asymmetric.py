@@ -133,6 +133,13 @@ def orientation_from(matches: Sequence[Matched], scanned: date) -> Orientation:
         Sighting(each.scan.info.bed_mm or 0.0, found.offset_mm[2], each.header.frame_of_reference_uid, each.middle_mm)
         for each, found in zip(matches, alignments, strict=True)
     ]
+    entries = [each.position[:2] for each in matches]
+    by_entry = ([one for one, its in zip(sightings, entries, strict=True) if its == entry] for entry in set(entries))
+    if {table_from(group).travel for group in by_entry} >= {1, -1}:
+        raise InputError(
+            "The table's reading runs one way head first and the other way feet first, which a record cannot hold. "
+            "Calibrate with the scans of one, and use the record only for patients who lie that way."
+        )
     table = table_from(sightings)
     rotation_deg, x, y, z = (round(float(value), 2) + 0.0 for value in (*numbers.mean(axis=0), table.offset_mm))
     evidence: Evidence = {

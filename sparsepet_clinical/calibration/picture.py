@@ -102,7 +102,7 @@ def _outline(
     axes: Axes,
     x: NDArray[np.float64],
     y: NDArray[np.float64],
-    values: NDArray[np.floating],
+    values: NDArray[np.generic],
     levels: list[float],
     colour: str,
 ) -> None:

@@ -1,5 +1,6 @@
 """The match alone, on images that were sampled and not reconstructed."""
 
+from dataclasses import replace
 from datetime import date
 from types import SimpleNamespace
 
@@ -45,7 +46,6 @@ def assert_recovered(orientation, site):
 @pytest.mark.parametrize(
     ("site", "position", "n_slices"),
     [
-        (Site((1, 1, 1), 0, (0, 0, 0)), "HFS", 19),
         (Site((1, -1, 1), -12, (-15, 9, -8)), "FFP", 45),
         (Site((-1, -1, -1), 80, (3, 3, 3)), "HFP", 19),
     ],
@@ -65,6 +65,12 @@ def test_two_table_positions_find_their_own_images_and_the_direction_of_travel(t
     found = orientation_from(matches, date.min)
     assert (found.travel, found.axial_origin) == (-1, "landmark")
     assert_recovered(found, site)
+    turned_round = [
+        replace(match, position=api.PatientPosition.FFS, scan=SimpleNamespace(info=info, geometry=GEOMETRY))
+        for match, info in zip(matches, infos[::-1], strict=True)
+    ]
+    with pytest.raises(api.InputError, match="one way head first and the other way feet first"):
+        orientation_from([*matches, *turned_round], date.min)
     other = Site((1, 1, -1))
     with pytest.raises(api.InputError, match="disagree by a flip across the scanner"):
         orientation_from([matches[0], matched(other, infos[0], consoles[:1], 1405)], date.min)
