@@ -110,6 +110,7 @@ from .tomography.corrections.decay import decay_factor as decay_factor
 from .tomography.corrections.decay import rate_per_count as rate_per_count
 from .tomography.corrections.decay import unknown_for_decay as unknown_for_decay
 from .tomography.corrections.detector import with_detector_terms as with_detector_terms
+from .tomography.corrections.hardware import check_hardware as check_hardware
 from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, InputError, Orientation
-from sparsepet_sinogram.hardware import check_hardware
 from sparsepet_sinogram.settings import RunSettings
 
 
@@ -31,7 +30,7 @@ class Study:
 
         self._is_vendors = bool(first.info.vendor)
         if self._hardware_map:
-            check_hardware(self._hardware_map, self._patient_map, self.position)
+            api.check_hardware(self._hardware_map, self._patient_map, self.position)
 
         others = [replace(first.info, bed_mm=bed.header.bed_mm) for bed in inputs["emission"].beds[1:]]
         if others and None in (info.bed_mm for info in (first.info, *others)):

@@ -115,7 +115,7 @@ def read_calibration(path: Path) -> Calibration:
         raise InputError(f"The calibration record {path} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError):
         raise InputError(f"{path} is damaged or is no calibration record: it is not JSON. {_RESTORE}") from None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
+    if not isinstance(content, dict) or (content.get("format") != FORMAT and "valid_from" not in content):
         raise InputError(f"{path} is not a calibration record. Name the file that calibrate wrote.")
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:

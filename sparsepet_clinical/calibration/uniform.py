@@ -17,11 +17,12 @@ from sparsepet_clinical.calibration.settings import CalibrateSettings
 from sparsepet_clinical.calibration.study import place_study
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.resample import smoothed
+from sparsepet_clinical.imaging.resample import moved, smoothed
 from sparsepet_clinical.imaging.volume import Units, Volume
 from sparsepet_clinical.plugin.contract import Progress
 from sparsepet_clinical.tomography.corrections.correct import correct
 from sparsepet_clinical.tomography.corrections.decay import rate_per_count
+from sparsepet_clinical.tomography.corrections.hardware import check_hardware
 from sparsepet_clinical.tomography.placement import in_scanner
 
 _UPDATES = 56
@@ -67,7 +68,9 @@ def measure_uniform(
     hardware, warnings = acquisition.mu_maps[1:], []
     if scan.hardware_map is not None:
         placement = place_study(so_far, scanner, [scan.info], scan.position(settings), scan.hardware_map)
-        hardware = (in_scanner(scan.hardware_map, placement.to_patient(scan.info.bed_mm)),)
+        to_patient = placement.to_patient(scan.info.bed_mm)
+        check_hardware(scan.hardware_map, moved(mu_map, to_patient), placement.position)
+        hardware = (in_scanner(scan.hardware_map, to_patient),)
         warnings += [f"For the hardware map: {warning}" for warning in placement.warnings]
     if not hardware and not settings.waive_hardware.strip():
         raise InputError(

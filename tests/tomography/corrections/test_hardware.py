@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sparsepet_clinical import api
-from sparsepet_sinogram.hardware import check_hardware
+from sparsepet_clinical.tomography.corrections.hardware import check_hardware
 
 AFFINE = np.array([[10.0, 0, 0, -195], [0, 10, 0, -195], [0, 0, 10, 0], [0, 0, 0, 1]])
 

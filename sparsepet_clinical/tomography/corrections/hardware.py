@@ -3,15 +3,17 @@
 import numpy as np
 from scipy import ndimage
 
-from sparsepet_clinical import api
-from sparsepet_clinical.plugin import InputError
+from sparsepet_clinical.errors import InputError
+from sparsepet_clinical.imaging.resample import resample
+from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.tomography.scan_info import PatientPosition
 
 _MOST_ABOVE_MM = 50.0
 """A head coil alone is centred on the patient, and the table pulls the hardware's middle below."""
 _MOST_SHARED = 0.5
 
 
-def check_hardware(hardware: api.Volume, patient: api.Volume | None, position: api.PatientPosition) -> None:
+def check_hardware(hardware: Volume, patient: Volume | None, position: PatientPosition) -> None:
     """Both maps are in the patient's coordinates."""
     downwards = 1 if position.endswith("S") else -1
     above_mm = downwards * ((_middle_mm(patient) if patient else 0.0) - _middle_mm(hardware))
@@ -21,7 +23,7 @@ def check_hardware(hardware: api.Volume, patient: api.Volume | None, position: a
             "lay the other way up. Give one in this patient's coordinates."
         )
     if patient:
-        there = api.resample(hardware, patient).values
+        there = resample(hardware, patient).values
         if np.minimum(there, patient.values).sum(dtype=float) > _MOST_SHARED * there.sum(dtype=float):
             raise InputError(
                 "The patient's map already holds most of the hardware map, which would count twice. A CT shows its "
@@ -29,6 +31,6 @@ def check_hardware(hardware: api.Volume, patient: api.Volume | None, position: a
             )
 
 
-def _middle_mm(volume: api.Volume) -> float:
+def _middle_mm(volume: Volume) -> float:
     """Of its mass, towards the patient's back."""
     return float(volume.affine[1] @ [*ndimage.center_of_mass(volume.values)[::-1], 1])
