@@ -116,10 +116,10 @@ def correct(
         partial(progress, "Correcting attenuation"),
     )
     corrections = tuple(dict.fromkeys([*scan.corrections, "ATTN", *["SCAT"] * (scatter is not None)]))
-    terms = {"factors": sparse.full_ring_factors, "additive": sparse.additive}
+    scan = replace(scan, factors=sparse.full_ring_factors, additive=sparse.additive, terms_origin=None)
     return Corrected(
         scan=sparse,
-        acquisition=replace(scan, **terms, corrections=corrections, terms_origin=None),
+        acquisition=replace(scan, corrections=corrections),
         corrections=corrections,
         notes=tuple(notes),
         warnings=tuple(warnings),

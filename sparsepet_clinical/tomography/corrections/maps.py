@@ -78,7 +78,7 @@ def place(maps: tuple[Volume, ...], grid: ImageGrid, *, must_cover: bool = False
     return PlacedMaps(grid, values, total, in_view)
 
 
-def _corners(affine: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.float64]:
+def _corners(affine: NDArray[np.floating], shape: tuple[int, ...]) -> NDArray[np.float64]:
     """(xyz, 8): where `affine` takes the outer corners of an array."""
     corners = np.array(list(product(*((-0.5, n - 0.5) for n in shape[::-1]), (1,))))
     return np.asarray(affine @ corners.T)[:3]

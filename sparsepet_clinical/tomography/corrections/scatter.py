@@ -52,8 +52,8 @@ class CoarseProblem:
         self.maps = PlacedMaps(grid, long.patient[n:-n], long.total[n:-n], long.in_view[n:-n])
         self._projector = Projector(scan.geometry, grid, max(scan.geometry.n_views // _VIEWS_A_SUBSET, 1))
         survival = np.exp(-self._project(self.maps.total))
-        self._efficiency = scan.weights / survival if attenuated else scan.weights
-        self._factors = self._efficiency * survival
+        self._efficiency: Sinogram = np.divide(scan.weights, survival) if attenuated else scan.weights
+        self._factors: Sinogram = self._efficiency * survival
         self._sensitivities = subset_sensitivities(self._projector, self._factors)
 
     def _project(self, image: NDArray[np.generic]) -> Sinogram:
@@ -81,9 +81,9 @@ class CoarseProblem:
         model = ScatterModel(scan.geometry.scanner, self._long.total, self._long.grid, window_kev, resolution)
         image = self.reconstruct(scan.background, iterations=1)
         # The first image holds the scatter too, so it shows neither what lies outside the map nor where the tails are.
-        simulated = self._efficiency * model.scatter(self._extended(image)).sinogram(scan.geometry)
+        simulated: Sinogram = self._efficiency * model.scatter(self._extended(image)).sinogram(scan.geometry)
         n_trues = float((self._factors * self._project(image)).sum())
-        counts = simulated * np.float32(n_trues / (n_trues + simulated.sum()))
+        counts: Sinogram = simulated * np.float32(n_trues / (n_trues + simulated.sum()))
         randoms = scan.background
         for done in range(1, _N_ROUNDS):
             progress(done, _N_ROUNDS)

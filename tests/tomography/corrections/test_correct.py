@@ -215,3 +215,23 @@ def test_a_patient_who_fills_the_field_leaves_no_tails():
 def test_an_impossible_energy_window_is_refused():
     with pytest.raises(api.InputError, match="does not hold 511 keV"):
         api.correct(stir_scan("nema", info=replace(INFO, energy_window_kev=(0.425, 0.65))), FULL)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"n_views": 24, "segments": api.spanned_segments(5, 7)},
+        {"segments": api.spanned_segments(1, 0)},
+        {"arc_corrected": True, "scanner": replace(SCANNER, arc_bin_mm=4.2, view_offset_deg=-12.0)},
+    ],
+)
+def test_other_samplings_come_back_too(change):
+    geometry = replace(GEOMETRY, **change)
+    scan, scale = mean_scan(geometry, phantom("nema", WIDE, 1), 3e7)
+    corrected, grid = api.correct(scan, FULL), api.image_grid(geometry)
+    assert (corrected.corrections, corrected.warnings) == (("RAN", "ATTN", "SCAT"), ())
+    terms = corrected.scan.prompts, corrected.scan.weights, corrected.scan.additive
+    image = api.osem(api.Projector(geometry, grid, 6), *terms, iterations=6).numpy()
+    assert image[background("nema", *np.ix_(*grid.axes_mm))].mean() == pytest.approx(
+        scale * BQ_PER_ML["nema"], rel=0.03
+    )
