@@ -11,7 +11,7 @@ from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.volume import Volume
 from sparsepet_clinical.library.arrays import checked
 from sparsepet_clinical.library.output import HeldError, Output
-from sparsepet_clinical.library.series import Series
+from sparsepet_clinical.library.series import Series, checked_header
 from sparsepet_clinical.pipeline.digest import dataset_sha256, series_sha256, value_sha256
 from sparsepet_clinical.pipeline.layout import is_held_back, read_finished
 from sparsepet_clinical.staging import staged_folder
@@ -47,7 +47,7 @@ def copy_job(job_folder: Path, out: Path) -> Path:
 
 
 def _write_volume(volume: Volume, folder: Path, like: Series | None, description: str) -> Path:
-    headers = [one.header for one in (like, volume) if isinstance(one, Series)]
+    headers = [checked_header(one) for one in (like, volume) if isinstance(one, Series)]
     if any(is_held_back(header, ()) for header in headers):
         raise HeldError("QA holds this image. Write its job, and `release` that if the image is sound.")
     if len({header.patient for header in headers if header.patient.id}) > 1:

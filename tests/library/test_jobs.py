@@ -1,15 +1,18 @@
 import gc
 import shutil
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
 from pydicom import dcmread
 
 from sparsepet_clinical import api
+from sparsepet_clinical.library.arrays import _data_sha256, job_of, with_headers
+from sparsepet_clinical.plugin import RAW_ROLES, Role, SeriesKind, Settings
 from tests.support.cli import run
 from tests.support.tools import dciodvfy_errors
-from tests.support.toy_plugins import toy_model, toy_scan
+from tests.support.toy_plugins import TOY, TOY_RAW, ToySettings, takes, toy_model, toy_scan
 from tests.support.toy_site import save_pet, save_t1
 
 pytestmark = pytest.mark.usefixtures("toy_site")
@@ -66,6 +69,62 @@ def test_bare_arrays_are_unidentified_unless_they_join_a_series(study):
     assert api.run("toy-raw", toy_scan()).metrics == {"counts": toy_scan().prompts.sum()}
 
 
+def test_a_series_never_takes_the_patient_of_files_that_came_in_its_place(study, tmp_path, monkeypatch):
+    save_pet(tmp_path / "next/pet", PatientID="SOMEBODY ELSE")
+    monkeypatch.chdir(study)
+    pet = api.read_series("pet")
+    monkeypatch.chdir(tmp_path / "next")
+    assert api.run("toy", pet).image.header.patient == pet.header.patient
+    for change in (lambda: shutil.copytree("pet", study / "pet", dirs_exist_ok=True), lambda: shutil.rmtree(study)):
+        change()
+        for use in (lambda: api.run("toy", pet), lambda: api.write_dicom(bare(pet), "out", like=pet)):
+            with pytest.raises(api.InputError, match="moved or replaced after it was read"):
+                use()
+
+
+def test_a_scan_s_key_follows_what_its_norm_gives_and_not_where_that_lies_in_memory():
+    scan = toy_scan()
+
+    def with_norm(factor):
+        def geometric(geometry):
+            return np.full(geometry.shape, factor, np.float32)
+
+        return replace(
+            scan, norm=api.Norm(scanner=scan.geometry.scanner, crystals=np.ones((4, 64)), geometric=geometric)
+        )
+
+    assert _data_sha256(with_norm(1)) != _data_sha256(with_norm(2))
+    twins = [api.with_detector_terms(with_norm(1)) for _ in range(2)]
+    assert len({api.run("toy-raw", twin).record.key for twin in twins}) == 1
+
+
+def test_beds_in_memory_are_told_apart_and_found_wanting_as_files_are(tmp_path):
+    plugin = replace(TOY_RAW, roles=RAW_ROLES[:1])
+
+    def job(step_mm, serial):
+        first = toy_scan(start=datetime(2020, 1, 1, 9, 0), duration_s=60, bed_mm=0, serial_number="1")
+        second = toy_scan(start=datetime(2020, 1, 1, 9, 1), duration_s=60, bed_mm=step_mm, serial_number=serial)
+        return job_of(plugin, Settings(), with_headers([first, second], tmp_path), {})
+
+    assert job(15, "1").warnings == ()
+    assert "the bed at 15 mm is missing" in job(30, "1").warnings[0]
+    with pytest.raises(api.InputError, match="2 scans were given"):
+        job(15, "2")
+
+
+def test_a_role_that_wants_attenuation_gets_no_other_units(study, tmp_path):
+    plugin = replace(TOY, roles=(TOY.roles[0], Role("map", takes(SeriesKind.CT), as_attenuation=True)))
+    pet = bare(api.read_series(study, "pet"))
+
+    def job(units):
+        given = with_headers({"pet": pet, "ct": replace(pet, units=units)}, tmp_path)
+        return job_of(plugin, ToySettings(), given, {})
+
+    assert list(job(api.Units.PER_MM).inputs) == ["pet", "map"]
+    with pytest.raises(api.InputError, match="takes a map in 1/mm"):
+        job(api.Units.ARBITRARY)
+
+
 def test_an_acquisition_is_read_from_a_zip_and_from_the_raw_container(tmp_path):
     api.write_petric(toy_scan(), tmp_path / "raw")
     assert run("pack", tmp_path / "raw", "--out", tmp_path / "packed", "--patient-id", "1").exit_code == 0
@@ -85,6 +144,9 @@ def test_what_cannot_be_used_is_refused_and_never_left_out(study, tmp_path):
     for plugin, source, cause in [
         ("toy", [pet, api.read_series(tmp_path / "other")], "cannot use the t1"),
         ("toy", {"pet": pet, "fa": bare(pet)}, "cannot use the fa"),
+        ("toy", {"t1": api.read_series(study, "t1"), "pet": bare(pet)}, "cannot take its patient"),
+        ("toy", replace(pet, affine=np.zeros((4, 4))), "singular"),
+        ("toy", replace(bare(pet), units="Bq/ml"), "one of api.Units"),
         ("toy", {"pte": pet}, "not a kind"),
         ("toy", [pet, bare(pet)], "Name them"),
         ("toy", [pet, pet], "given twice"),
