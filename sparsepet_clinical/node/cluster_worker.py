@@ -50,5 +50,8 @@ class ClusterWorker:
 
 def _copy(source: Path, target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
-    (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
+    if source.is_dir():
+        shutil.copytree(source, target, dirs_exist_ok=True)  # Another setting may have named a file in it.
+    else:
+        shutil.copyfile(source, target)
     return target

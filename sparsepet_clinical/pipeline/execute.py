@@ -103,9 +103,8 @@ class Execution:
 
 
 def _run_here(plugin: Plugin, job: Job, out: Path, progress: Progress) -> None:
-    from sparsepet_clinical.pipeline.run import (
-        run_job,  # A batch that is finished, or runs elsewhere, needs none of it.
-    )
+    # A batch that is finished, or runs elsewhere, needs none of it.
+    from sparsepet_clinical.pipeline.run import run_job
 
     run_job(job, out, progress)
 

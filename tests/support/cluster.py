@@ -104,6 +104,11 @@ def blind_to(folder):
     return ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', folder]
 
 
+def read_only(folder):
+    """A `prefix` for a worker that may only read `folder`."""
+    return ["unshare", "-m", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', folder]
+
+
 def held_at(latch, n_runs=1):
     """The job processes that wait at the tiny plugin's latch, oldest first, once there have been so many."""
     eventually(lambda: len(list(latch.iterdir())) >= n_runs, 120)

@@ -19,9 +19,12 @@ from sparsepet_clinical.pipeline.failure import STOPPED
 
 _CONNECT_S = 10
 _ANSWER_S = 30
+_INTRODUCTIONS_S = 30
 _LOOK_S = 0.5
 _EXPOSED = "listens for plain TCP beyond loopback, so start it with --host 127.0.0.1, or with TLS"
 _DASK_LOGS = ("distributed", "distributed.client")
+
+_Introduction = tuple[str, list[str]] | Exception
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Connection:
         self._security = distributed.Security(**{name: str(path) for name, path in files.items() if path})
         self._address, self._resources = address, settings.resources
         self._client: Any = None
-        self._introductions: dict[str, tuple[str, list[str]] | Exception] = {}
+        self._introductions: dict[str, asyncio.Task[_Introduction]] = {}
         self.roster = Roster(fault=f"The scheduler at {address} has not answered yet.")
         self.has_looked = threading.Event()
         self._levels = {log: log.level for log in map(logging.getLogger, _DASK_LOGS)}
@@ -93,7 +96,8 @@ class Connection:
             client = Client(self._address, asynchronous=True, **options)
             following = asyncio.create_task(self._follow(client))
             await asyncio.wait([closing, following], return_when=asyncio.FIRST_COMPLETED)
-            following.cancel()
+            for task in (following, *self._introductions.values()):
+                task.cancel()
             with suppress(Exception):
                 await client.close(timeout=_CONNECT_S)
             await asyncio.wait([closing], timeout=_LOOK_S)
@@ -124,22 +128,23 @@ class Connection:
 
     async def _members(self, client: Any) -> dict[str, Member]:
         workers = (await asyncio.wait_for(client.scheduler.identity(n_workers=-1), _ANSWER_S))["workers"]
-        self._introductions = {key: found for key, found in self._introductions.items() if key in workers}
-        # A task would end a worker that cannot import it, so each is asked first.
-        if new := [address for address in workers if address not in self._introductions and is_protected(address)]:
-            with suppress(TimeoutError):
-                found = await client.run(introduce, workers=new, on_error="return", callback_timeout=_ANSWER_S)
-                self._introductions |= {key: one for key, one in found.items() if not isinstance(one, OSError)}
+        asked = self._introductions
+        for address in asked.keys() - workers.keys():
+            asked.pop(address).cancel()
+        for address in filter(is_protected, workers.keys() - asked.keys()):
+            asked[address] = asyncio.create_task(_introduction(client, address))
+        if asked and not self.has_looked.is_set():
+            await asyncio.wait(asked.values(), timeout=_INTRODUCTIONS_S)
         return {
             address: Member(str(worker["name"]), worker["nthreads"], self._objection(address, worker["resources"]))
             for address, worker in workers.items()
-            if address in self._introductions or not is_protected(address)
+            if address not in asked or asked[address].done()
         }
 
     def _objection(self, address: str, resources: Mapping[str, float]) -> str:
         if not is_protected(address):
             return _EXPOSED
-        if isinstance(found := self._introductions[address], Exception):
+        if isinstance(found := self._introductions[address].result(), Exception):
             return f"lacks sparsepet-clinical {__version__}"
         version, listening = found
         if version != __version__:
@@ -178,3 +183,13 @@ class Connection:
             return "", STOPPED
         finally:
             future.release()
+
+
+async def _introduction(client: Any, address: str) -> _Introduction:
+    """A task would end a worker that cannot import it, so each is asked first: alone, since one may never answer."""
+    while True:
+        with suppress(Exception):  # The roster tells of a broken link.
+            found = (await client.run(introduce, workers=[address], on_error="return"))[address]
+            if not isinstance(found, OSError):
+                return found
+        await asyncio.sleep(_LOOK_S)

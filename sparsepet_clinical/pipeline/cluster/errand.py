@@ -56,7 +56,9 @@ def _run(errand: Errand, worker: "Worker") -> Failure | None:
             if claim.read():  # Dask runs a lost worker's task again, but the client counts the attempts.
                 return LOST
             claim.write(worker.address)
-    except (FileNotFoundError, PermissionError):
+    except OSError as error:
+        if failure_of(error).is_out_of_room:
+            raise
         reason = "cannot write to the folder for results: it needs shared storage, at the same path, as the same user"
         return Failure(reason, is_refusal=True)
 

@@ -1,6 +1,7 @@
 """`process` on a real scheduler and workers."""
 
 import shutil
+import signal
 import socket
 import ssl
 import threading
@@ -13,7 +14,7 @@ from pydicom import dcmread
 
 from sparsepet_clinical import __version__, api
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.pipeline.cluster import connection
+from sparsepet_clinical.pipeline.cluster import connection, dispatch
 from sparsepet_clinical.pipeline.cluster.dispatch import Cluster
 from sparsepet_clinical.pipeline.cluster.parcel import Parcel
 from sparsepet_clinical.pipeline.cluster.settings import ClusterSettings
@@ -24,7 +25,7 @@ from sparsepet_clinical.plugin.contract import no_progress
 from sparsepet_clinical.staging import scratch_folder
 from tests.support.certificates import Authority
 from tests.support.cli import error_of, run
-from tests.support.cluster import blind_to, dask_cluster, has_ended, held_at
+from tests.support.cluster import blind_to, dask_cluster, has_ended, held_at, read_only
 from tests.support.dicom_files import only_series
 from tests.support.namespace import require_private_network
 from tests.support.node import eventually
@@ -130,13 +131,16 @@ def test_unfit_workers_are_refused_by_name_and_no_job_waits_for_ever(tmp_path, m
         cluster.start_worker("next", "--no-nanny", "--preload", "import sparsepet_clinical as s; s.__version__ = '99'")
         cluster.start_worker("retrained", **{MODEL_VARIABLE: str(tmp_path / "theirs")})
         cluster.start_worker("apart", prefix=blind_to(out))
-        cluster.await_workers("old", "next", "retrained", "apart")
+        cluster.start_worker("reader", prefix=read_only(out))
+        cluster.await_workers("old", "next", "retrained", "apart", "reader")
+        monkeypatch.setattr(dispatch, "_MOST_NAMED", 5)
         error = error_of(*process, *cluster.options())
         for cause in (
             f"old lacks sparsepet-clinical {__version__}",
             f"next has sparsepet-clinical 99, not {__version__}",
             "retrained has another model for tiny",
             "apart cannot write to the folder for results",
+            "reader cannot write to the folder for results",
         ):
             assert cause in error
         assert "retrained declares GPU=0 in its --resources, and a job needs 1" in error_of(
@@ -150,6 +154,14 @@ def test_unfit_workers_are_refused_by_name_and_no_job_waits_for_ever(tmp_path, m
         assert run(*process, *cluster.options()).exit_code == 0
         assert caplog.text.count("The worker next is passed over: it has sparsepet-clinical 99") == 1
         assert all(one.poll() is None for one in cluster.processes.values())
+
+        # One that hangs does not hide the others.
+        cluster.processes["next"].send_signal(signal.SIGSTOP)
+        with monkeypatch.context() as patch:
+            patch.setattr(connection, "_INTRODUCTIONS_S", 0.5)
+            with closing(Cluster(cluster.address, ClusterSettings())) as link:
+                eventually(lambda: link.n_slots == 3)
+        cluster.kill("next")
 
         (latch := tmp_path / "latch").mkdir()
         job = make_job(TINY, TinySettings(latch=latch), {"pet": only_series(tmp_path / "in")})
