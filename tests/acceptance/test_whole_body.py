@@ -1,4 +1,4 @@
-"""Five bed positions of a long cylinder, simulated by STIR, from GE's DICOM objects to one series."""
+"""Five bed positions of a long cylinder, simulated by STIR, from GE's DICOM objects to one series in Bq/ml."""
 
 import json
 import shutil
@@ -10,8 +10,10 @@ import pytest
 from pydicom import dcmread
 
 from sparsepet_clinical import api
+from sparsepet_clinical.calibration.record import write_calibration
 from tests.support import rdf, stir_phantoms
 from tests.support.cli import run
+from tests.support.commissioning import ASSAY, DIMENSIONS, WAIVER, info_at, record_of, write_raw
 from tests.support.dicom_files import affine_from, save
 from tests.support.stir_phantoms import GEOMETRY, INFO, START
 from tests.support.vendor_objects import GE_NORM, at, injected, wrap_ge
@@ -60,17 +62,31 @@ def axial_profile(image):
     return image.values[:, stir_phantoms.background("cylinder", 0, y, x)].mean(axis=1)
 
 
-def test_a_five_bed_cylinder_is_uniform_and_has_one_decay_reference(tmp_path):
-    header, record = process(write_study(tmp_path / "in", "chessboard:1x1"), tmp_path / "out", "restore=none")
+def calibrated(folder):
+    """The factor is from another cylinder, and the orientation from a record that needs no alignment."""
+    write_raw(folder / "phantom", stir_phantoms.stir_scan("calibration", info=info_at()))
+    write_calibration(record_of(travel=-1), folder / "old.json")
+    settings = ASSAY | DIMENSIONS | WAIVER | {"orientation_from": folder / "old.json"}
+    api.calibrate([folder / "phantom"], folder / "new.json", settings)
+    return folder / "new.json"
+
+
+def test_a_five_bed_cylinder_is_uniform_in_bq_per_ml_and_has_one_decay_reference(tmp_path):
+    study, calibration = write_study(tmp_path / "in", "chessboard:1x1"), calibrated(tmp_path)
+    header, record = process(study, tmp_path / "out", "restore=none", f"calibration={calibration}")
     profile = axial_profile(api.read_volume(header))
     assert len(profile) == 77
     np.testing.assert_allclose(profile, profile.mean(), rtol=0.03)
     assert record["details"]["bed_positions"] == 5
-    assert [reason[:29] for reason in record["reasons"]] == ["The orientation is unverified"]
+    np.testing.assert_allclose(profile, stir_phantoms.BQ_PER_ML["cylinder"], rtol=0.03)
+    assert record["reasons"] == []
+    assert header.frame_of_reference_uid == "1.2.826.0.1.2"
+    grams_per_bq = 70_000 / (INFO.injected_bq * 2 ** (-1800 / INFO.half_life_s))
+    np.testing.assert_allclose(axial_profile(api.read_suv(header)), profile * grams_per_bq, rtol=1e-3)
 
     slices = [dcmread(path) for path in header.files]
     assert {(one.SeriesTime[:6], one.DecayCorrection) for one in slices} == {("100000", "START")}
-    assert set(slices[0].CorrectedImage) == {"NORM", "RAN", "ATTN", "SCAT", "DECY"}
+    assert set(slices[0].CorrectedImage) == {"NORM", "RAN", "ATTN", "SCAT", "DECY", "DCAL"}
     assert {one.ActualFrameDuration for one in slices} == {1000 * each for each in DURATIONS_S}
     last = max(slices, key=lambda one: one.AcquisitionTime)
     assert last.DecayFactor == pytest.approx(2 ** ((2480 + 225) / INFO.half_life_s), rel=1e-3)
