@@ -102,12 +102,16 @@ def _sampled(volume: Volume, grid: ImageGrid) -> tuple[Image, Image, NDArray[np.
     # The repeated end slice must be the map's own, and not its mean with those before.
     margin = (np.arange(3) == along) * math.ceil(widths[along])
     part, low = np.pad(part, np.stack([margin, margin], axis=1), "edge"), low - margin
-    for axis, width in enumerate(widths):
+    strides = np.maximum(widths // 4, 1).astype(int)
+    for axis, width in reversed(list(enumerate(widths))):
         if width > 1.2:
             steps = np.arange(-math.ceil(width / 2), math.ceil(width / 2) + 1)
             box = np.clip(width / 2 + 0.5 - np.abs(steps), 0, 1)
             part = ndimage.correlate1d(part, box / box.sum(), axis, mode="nearest")
-    values = ndimage.affine_transform(part, matrix, offset - low, grid.shape, order=1, mode="nearest")
+            part = part[(slice(None),) * axis + (slice(None, None, strides[axis]),)]
+    values = ndimage.affine_transform(
+        part, matrix / strides[:, None], (offset - low) / strides, grid.shape, order=1, mode="nearest"
+    )
 
     indices = np.indices(grid.shape, np.float32, sparse=True)
     beyond = []
