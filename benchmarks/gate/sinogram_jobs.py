@@ -14,7 +14,6 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import Input, Progress, Result, SeriesHeader, SeriesKind, no_progress
 from sparsepet_sinogram import bed
 from sparsepet_sinogram.checks import held_out
-from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.model import Restorer, load_restorer
 from sparsepet_sinogram.restore import Guide, make_guide
 from sparsepet_sinogram.run import run
@@ -47,7 +46,9 @@ def expected_scan(
 ) -> api.Acquisition:
     """Counts are the full ring's prompts, for each mm of the scanner's length."""
     with patch("sparsepet_clinical.simulate.scan.Projector", return_value=_projector(geometry, phantom.grid)):
-        return api.expected_scan(geometry, phantom, 1e6 * millions_per_mm * length_mm(geometry), rng, blur_mm=_BLUR_MM)
+        return api.expected_scan(
+            geometry, phantom, 1e6 * millions_per_mm * geometry.scanner.length_mm, rng, blur_mm=_BLUR_MM
+        )
 
 
 def lesion_counts(expected: api.Acquisition, without: api.Phantom, with_lesion: api.Phantom) -> Sinogram:

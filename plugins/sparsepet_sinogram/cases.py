@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sparsepet_clinical import api
 from sparsepet_sinogram.anatomy import Anatomy
-from sparsepet_sinogram.coverage import Coverage, length_mm
+from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.features import tissue_level
 
 PROMPTS_PER_MM = (80_000, 4_000_000)
@@ -90,7 +90,7 @@ def simulated_case(
     if narrow:
         sampling, phantom = _narrowed(geometry, phantom)
     diseased = _with_random_lesions(phantom, rng)
-    n_prompts = length_mm(geometry) * PROMPTS_PER_MM[0] * (PROMPTS_PER_MM[1] / PROMPTS_PER_MM[0]) ** level
+    n_prompts = geometry.scanner.length_mm * PROMPTS_PER_MM[0] * (PROMPTS_PER_MM[1] / PROMPTS_PER_MM[0]) ** level
     blur_mm = rng.uniform(*_BLUR_MM)
     expected = api.expected_scan(
         sampling,

@@ -13,10 +13,6 @@ def sampling_name(geometry: api.SinogramGeometry) -> str:
     return f"{scanner.name}, radius {scanner.radius_mm:.0f} mm, {' x '.join(map(str, geometry.shape))}{arc}"
 
 
-def length_mm(geometry: api.SinogramGeometry) -> float:
-    return geometry.scanner.n_rings * geometry.scanner.ring_pitch_mm
-
-
 class Coverage(BaseModel):
     """Counts are the prompts that a full ring would have recorded, for each mm of the scanner's length."""
 
@@ -28,7 +24,7 @@ class Coverage(BaseModel):
     @classmethod
     def of(cls, scan: api.SparseScan) -> Self:
         fraction = float(scan.fraction.mean())
-        prompts_per_mm = float(scan.prompts.sum()) / fraction / length_mm(scan.geometry)
+        prompts_per_mm = float(scan.prompts.sum()) / fraction / scan.geometry.scanner.length_mm
         return cls(
             samplings=[sampling_name(scan.geometry)],
             min_measured_fraction=fraction,

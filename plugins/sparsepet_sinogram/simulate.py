@@ -12,7 +12,6 @@ import torch
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError, Progress, SeriesKind
 from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy, find_anatomies
-from sparsepet_sinogram.coverage import length_mm
 from sparsepet_sinogram.settings import SimulateSettings
 
 # The first word of every seed, which keeps the phantoms that are shown and scored apart from those trained on.
@@ -31,7 +30,7 @@ def geometry_of(scanner: str) -> api.SinogramGeometry:
 
 
 def usual_prompts(geometry: api.SinogramGeometry) -> float:
-    return _USUAL_PROMPTS_PER_MM * length_mm(geometry)
+    return _USUAL_PROMPTS_PER_MM * geometry.scanner.length_mm
 
 
 def simulated_scan(

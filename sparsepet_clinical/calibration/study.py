@@ -102,7 +102,7 @@ def axial_range_mm(volume: Volume) -> tuple[float, float]:
 def spans_beds(volume: Volume, scanner: Scanner, beds_mm: Sequence[float]) -> bool:
     """Whether it is just as long as the scan, as an image that the console made on the PET's own slices is."""
     low, high = axial_range_mm(volume)
-    scanned_mm = scanner.n_rings * scanner.ring_pitch_mm + max(beds_mm) - min(beds_mm)
+    scanned_mm = scanner.length_mm + max(beds_mm) - min(beds_mm)
     return abs(high - low - scanned_mm) <= _SAME_LENGTH_MM
 
 

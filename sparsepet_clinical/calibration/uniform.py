@@ -63,7 +63,7 @@ def measure_uniform(
             f"{scan.label} does not show a uniform cylinder along the scanner: its outline strays from a circle by "
             f"{cylinder.roundness_mm:.1f} mm, and the limit is {MAX_ROUNDNESS_MM} mm."
         )
-    span_mm, acquisition = scanner.n_rings * scanner.ring_pitch_mm, scan.load()
+    span_mm, acquisition = scanner.length_mm, scan.load()
     mu_map, source = phantom_map(cylinder, span_mm, next(iter(acquisition.mu_maps), None), cts, settings)
     hardware, warnings = acquisition.mu_maps[1:], []
     if scan.hardware_map is not None:

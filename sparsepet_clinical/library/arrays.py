@@ -123,7 +123,7 @@ def _header(data: Data, kind: SeriesKind | None, file: Path, n_given: int) -> Se
             kind=kind,
             holds="arrays",
             scanner=" ".join(filter(None, (scanner.name, data.info.serial_number))),
-            length_mm=scanner.n_rings * scanner.ring_pitch_mm,
+            length_mm=scanner.length_mm,
             info=data.info,
         )
         return contents.describe(SeriesHeader(kind=kind, files=(file,), modality="PT", synthetic=data.info.simulated))

@@ -112,7 +112,7 @@ class RawFile:
     @property
     def length_mm(self) -> float | None:
         with suppress(InputError):
-            return self.origin.scanner.n_rings * self.origin.scanner.ring_pitch_mm
+            return self.origin.scanner.length_mm
         return None
 
     @cached_property

@@ -50,6 +50,10 @@ class Scanner:
         return self.inner_radius_mm + self.depth_of_interaction_mm
 
     @property
+    def length_mm(self) -> float:
+        return self.n_rings * self.ring_pitch_mm
+
+    @property
     def ring_z_mm(self) -> NDArray[np.float64]:
         return (np.arange(self.n_rings) - (self.n_rings - 1) / 2) * self.ring_pitch_mm
 

@@ -64,7 +64,7 @@ class ScatterModel:
         self, scanner: Scanner, mu: Image, grid: ImageGrid, window_kev: tuple[float, float], resolution: float
     ) -> None:
         self._grid = grid
-        half_mm = scanner.n_rings * scanner.ring_pitch_mm / 2
+        half_mm = scanner.length_mm / 2
         self._ring_z_mm = np.linspace(-half_mm, half_mm, max(math.ceil(2 * half_mm / _RING_STEP_MM), 2) + 1)
         angles = np.arange(_N_AROUND) * 2 * np.pi / _N_AROUND
         normals = np.tile([0 * angles, -np.cos(angles), np.sin(angles)], len(self._ring_z_mm))

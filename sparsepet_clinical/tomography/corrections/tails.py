@@ -58,7 +58,7 @@ def fit_tails(scan: CoarseScan, single: Sinogram, multiple: Sinogram, tails: NDA
     residual = net - randoms_error * randoms - scale * model
 
     scanner = scan.geometry.scanner
-    end_mm = scanner.n_rings * scanner.ring_pitch_mm / 2
+    end_mm = scanner.length_mm / 2
     knots_mm = np.linspace(-end_mm, end_mm, math.ceil(2 * end_mm / _KNOT_MM) + 1)
     hats = np.array([np.interp(_middles_mm(scan.geometry), knots_mm, unit) for unit in np.eye(len(knots_mm))])
     evidence, information = (np.bincount(planes, model * each / variance, len(tails)) for each in (residual, model))
