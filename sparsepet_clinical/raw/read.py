@@ -38,10 +38,15 @@ def scan_files(path: Path) -> tuple[Path, ...]:
     return with_own_norm(first, series).files
 
 
+def raw_series_at(path: Path) -> list[SeriesHeader]:
+    """Those of a file, or of the files under a folder. Zips and containers are not opened."""
+    return find_raw_series(path.rglob("*") if path.is_dir() else [path])
+
+
 def _found(path: Path) -> tuple[list[SeriesHeader], list[SeriesHeader]]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    series = find_raw_series(path.rglob("*") if path.is_dir() else [path])
+    series = raw_series_at(path)
     emissions = [header for header in series if header.kind is SeriesKind.RAW_EMISSION]
     if not emissions:
         raise InputError(f"{path} holds no raw scan: no list mode or sinogram from STIR, Siemens, GE or PETSIRD.")

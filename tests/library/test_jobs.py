@@ -128,11 +128,12 @@ def test_a_role_that_wants_attenuation_gets_no_other_units(study, tmp_path):
 def test_an_acquisition_is_read_from_a_zip_and_from_the_raw_container(tmp_path):
     api.write_petric(toy_scan(), tmp_path / "raw")
     assert run("pack", tmp_path / "raw", "--out", tmp_path / "packed", "--patient-id", "1").exit_code == 0
-    for source in (shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "raw"), tmp_path / "packed"):
+    for source in (shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "raw"), tmp_path / "packed", tmp_path):
         np.testing.assert_array_equal(
             api.read_acquisition(source).prompts, api.read_acquisition(tmp_path / "raw").prompts
         )
-    with pytest.raises(api.InputError, match="holds 3 raw scans"):
+    shutil.rmtree(tmp_path / "raw")
+    with pytest.raises(api.InputError, match="holds 2 raw scans"):
         api.read_acquisition(tmp_path)
 
 
