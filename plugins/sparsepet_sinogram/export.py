@@ -59,7 +59,10 @@ def _card(checkpoint: Checkpoint, coverage: Coverage) -> str:
     source = "simulated scans only" if checkpoint.simulated else "a site's own full-ring scans"
     given = "".join(f", {number} x {kind}" for kind, number in checkpoint.anatomies.items())
     anatomy = f" The anatomy was made-up phantoms{given}." * (checkpoint.simulated and not checkpoint.n_given_scans)
-    private = "\nIt learned from patients' data: treat it as such." * checkpoint.patient_data
+    # A simulated scan does not say whether its anatomy was a patient's.
+    is_unknown = checkpoint.simulated and checkpoint.n_given_scans and not checkpoint.inherits_patient_data
+    origin = "The scans may have been simulated" if is_unknown else "It learned"
+    private = f"\n{origin} from patients' data: treat the model as such." * checkpoint.patient_data
     layouts = "chessboards, ring gaps, block gaps, dead blocks and random masks"
     if settings.layout:
         layouts = f"the layout {Path(settings.layout).name}"

@@ -12,7 +12,7 @@ from sparsepet_sinogram import fit, sources
 from sparsepet_sinogram.cases import recorded_case
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.examples import poisson_deviance
-from sparsepet_sinogram.export import export
+from sparsepet_sinogram.export import _card, export
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.train import train
 from tests.support.cli import run
@@ -103,6 +103,8 @@ def test_an_interrupted_run_on_recorded_scans_resumes_to_the_same_weights(tmp_pa
         torch.testing.assert_close(whole, resumed)
     checkpoint = Checkpoint.read(tmp_path / "resumed")
     assert checkpoint.patient_data
+    for simulated, said in ((True, "The scans may have been simulated from patients'"), (False, "It learned from pat")):
+        assert said in _card(checkpoint.model_copy(update={"simulated": simulated}), checkpoint.coverage)
     assert checkpoint.coverage.samplings[0].startswith("Test ring")
     assert checkpoint.coverage.max_prompts_per_mm / checkpoint.coverage.min_prompts_per_mm == pytest.approx(4, rel=0.2)
 
