@@ -11,7 +11,7 @@ _MEANINGS = {
     "tail_misfit": "How far the tails' shape departs from the scatter's.",
     "map_shift_mm": "How far the attenuation map would have to move to fit the emission best.",
     "outside_map": "The share of the uptake that lies outside the attenuation map's body.",
-    "truncated": "The share of the uptake in arms that the attenuation map cuts off.",
+    "truncated": "The share of the patient's volume in arms that the attenuation map cuts off.",
 }
 
 

@@ -17,7 +17,7 @@ _TRUNCATED = (LEAST_TRUNCATED, 0.2)
 
 _UNEVEN_SHIFT_MM = 25.0
 
-_MIN_TAIL_SHARE, _MAX_TAIL_MISFIT, _MAX_RANDOMS_ERROR = 0.01, 0.3, 0.15
+_MIN_TAIL_SHARE, _MAX_TAIL_MISFIT, _MAX_RANDOMS_ERROR = 0.003, 0.3, 0.15
 # The standard error that the fit leaves in the trues: where a warning begins, and where scatter is left out.
 _TRUES_ERROR = (0.04, 0.12)
 # Multiple scatter and activity beyond the scanner add to single scatter; nothing takes half of it away.
@@ -58,7 +58,7 @@ def map_warnings(outline: Outline, edges: Edges | None, scatter_fits: bool) -> l
             "The attenuation map does not fit the emission: most of its body has no activity, and the scan does not "
             f"show the scatter that such a body would cause. {advice}"
         )
-    cut_off = f"{outline.truncated:.1%} of the activity lies beyond the edge of the attenuation map's body"
+    cut_off = f"{outline.truncated:.1%} of the patient lies beyond the edge of the attenuation map's body"
     if outline.truncated > _TRUNCATED[1]:
         raise InputError(f"{cut_off}, where its field of view ends. Send a map with a wider field of view.")
     warnings = [f"The attenuation map may not fit the emission: {found}. {advice}"] if found else []

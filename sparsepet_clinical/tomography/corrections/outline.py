@@ -15,6 +15,8 @@ FAINT = 1 / 8
 LEAST_TRUNCATED = 0.008
 # Activity counts from a share of the body's mean, and its lack from a share of the median.
 _WARM, _COLD, _FOCAL, _EVEN = 0.12, 0.05, 0.05, 0.3
+# An arm counts from a share of what the map has left of it, since organs may be a hundred times as active.
+_WARM_ARM = 0.25
 # An MR scanner's field fails from about here, whatever the size of its matrix.
 _MR_FIELD_MM, _ARM_MM = 215.0, 56.0
 _IN_SLICE = np.array([np.zeros((3, 3)), ndimage.generate_binary_structure(2, 1), np.zeros((3, 3))], bool)
@@ -26,10 +28,12 @@ class Outline:
 
     occupied: Mask
     """The map's body and all activity outside it."""
+    no_tails: Mask
+    """That with a margin, which is wider around cut-off arms, since their skin may not show."""
     stray: float
     """Outside the map's body, though well inside its field of view."""
     truncated: float
-    """Outside the map's body, at the edge of its field of view."""
+    """The active part outside the map's body, at the edge of its field of view, as a share of the patient's volume."""
     unmapped_mm: float
     """The length of the slices whose activity lies mostly outside the map's body."""
     cold: float | None
@@ -61,8 +65,11 @@ def compare_outlines(image: Image, maps: PlacedMaps) -> Outline:
 
     _, y, x = grid.axes_mm
     edge = widened(~maps.in_view, 2) | (np.hypot(y[:, None], x) > _MR_FIELD_MM)
+    n_arm, stumps = round(_ARM_MM / grid.pixel_mm), (density > 0.5) & thick & widened(edge, 2) & seen
+    if stumps.any():
+        outside |= widened(stumps, n_arm) & (smooth > _WARM_ARM * np.median(smooth[stumps])) & ~widened(body)
     parts, _ = ndimage.label(outside, _IN_SLICE)
-    cut_off = np.isin(parts, parts[outside & edge]) & widened(edge, round(_ARM_MM / grid.pixel_mm))
+    cut_off = np.isin(parts, parts[outside & edge]) & widened(edge, n_arm)
 
     by_slice = image.sum(axis=(1, 2))
     unmapped = ((image * outside).sum(axis=(1, 2)) > by_slice / 2) & (by_slice > 0.05 * by_slice.mean())
@@ -72,10 +79,12 @@ def compare_outlines(image: Image, maps: PlacedMaps) -> Outline:
     if median > _FOCAL * level:
         warm = ndimage.binary_fill_holes(smooth > _COLD * median, _IN_SLICE)
         cold = float((tissue & ~warm).sum() / tissue.sum())
-    truncated = float(image[cut_off].sum() / total)
-    arms = widened(cut_off, 2) & (smooth > _WARM * level) & (truncated > LEAST_TRUNCATED)
+    truncated = float((cut_off & edge).sum() / max((body | cut_off).sum(), 1))
+    are_cut = truncated > LEAST_TRUNCATED
+    arms = ndimage.binary_closing(cut_off | body, _IN_SLICE, 2) & widened(cut_off, 2) & are_cut
     return Outline(
         body | outside,
+        widened(body | outside) | (widened(cut_off & edge, 3) & are_cut),
         float(image[outside & ~cut_off].sum() / total),
         truncated,
         float(unmapped.sum() * grid.slice_mm),

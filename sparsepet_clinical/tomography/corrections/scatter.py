@@ -15,7 +15,7 @@ from sparsepet_clinical.tomography.corrections.coarse import CoarseScan
 from sparsepet_clinical.tomography.corrections.edges import Edges, compare_edges
 from sparsepet_clinical.tomography.corrections.limits import SCALES
 from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps, place
-from sparsepet_clinical.tomography.corrections.outline import FAINT, Outline, compare_outlines, widened
+from sparsepet_clinical.tomography.corrections.outline import FAINT, LEAST_TRUNCATED, Outline, compare_outlines, widened
 from sparsepet_clinical.tomography.corrections.single_scatter import Scatter, ScatterModel
 from sparsepet_clinical.tomography.corrections.tails import TailFit, fit_tails
 from sparsepet_clinical.tomography.osem import osem, subset_sensitivities
@@ -26,6 +26,8 @@ _MARGIN_MM = 80.0
 _N_ROUNDS = 3
 _MULTIPLE_SIGMA_MM = 50.0
 _VIEWS_A_SUBSET, _N_ITERATIONS = 4, 2
+# Until it converges, a hot organ spills towards the skin, from where it would send too much scatter into the tails.
+_N_LAST_ITERATIONS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,11 @@ class CoarseProblem:
         self, window_kev: tuple[float, float], resolution: float, progress: Callable[[int, int], None]
     ) -> Estimate:
         scan = self.scan
-        model = ScatterModel(scan.geometry.scanner, self._long.total, self._long.grid, window_kev, resolution)
+
+        def model_of(mu: Image) -> ScatterModel:
+            return ScatterModel(scan.geometry.scanner, mu, self._long.grid, window_kev, resolution)
+
+        model = model_of(self._long.total)
         image = self.reconstruct(scan.background, iterations=1)
         # The first image holds the scatter too, so it shows neither what lies outside the map nor where the tails are.
         simulated: Sinogram = self._efficiency * model.scatter(self._extended(image)).sinogram(scan.geometry)
@@ -87,9 +93,12 @@ class CoarseProblem:
         randoms = scan.background
         for done in range(1, _N_ROUNDS):
             progress(done, _N_ROUNDS)
-            image = self.reconstruct(randoms + counts)
+            image = self.reconstruct(randoms + counts, _N_LAST_ITERATIONS if done == _N_ROUNDS - 1 else _N_ITERATIONS)
             outline = compare_outlines(image, self.maps)
-            tails = (self._project(widened(outline.occupied)) == 0) & (scan.weights > 0)
+            tails = (self._project(outline.no_tails) == 0) & (scan.weights > 0)
+            if outline.truncated > LEAST_TRUNCATED:  # The arms scatter into the tails, though the map lacks them.
+                solid = np.pad(outline.solid, [(self._n_margin,) * 2, (0, 0), (0, 0)], "edge")
+                model = model_of(np.maximum(self._long.total, np.float32(WATER_PER_MM) * solid))
             scatter = model.scatter(self._extended(image * widened(outline.occupied)))
             multiple = scatter.spread(_MULTIPLE_SIGMA_MM, scan.geometry.scanner.radius_mm)
             narrow, wide = (self._efficiency * each.sinogram(scan.geometry) for each in (scatter, multiple))
