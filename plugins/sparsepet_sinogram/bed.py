@@ -85,7 +85,7 @@ def reconstruct_bed(
 
     return BedImages(
         info=acquisition.info,
-        conditions=api.conditions_of(corrected, hardware_map=len(acquisition.mu_maps) > 1),
+        conditions=api.conditions_of(corrected),
         plain=reconstruction.volume(plain, slices),
         restored=None if restored is None else reconstruction.volume(restored, slices),
         sensitivity=sensitivity[slices],

@@ -27,7 +27,7 @@ class Quantification:
     notes: tuple[str, ...] = ()
 
 
-def conditions_of(corrected: "Corrected", *, hardware_map: bool) -> Conditions:
+def conditions_of(corrected: "Corrected") -> Conditions:
     """The little that `quantify` needs of one bed position."""
     scan, info = corrected.scan, corrected.acquisition.info
     geometry, rate = scan.geometry, None
@@ -37,7 +37,7 @@ def conditions_of(corrected: "Corrected", *, hardware_map: bool) -> Conditions:
         rate = round(float(scan.prompts.sum(dtype=float)) / (info.duration_s * info.kept_fraction * share), 1)
     return Conditions(
         corrections=tuple(corrected.corrections),
-        hardware_map=hardware_map,
+        hardware_map=corrected.has_hardware,
         sampling=f"{geometry.n_views} views{', arc-corrected' if geometry.arc_corrected else ''}",
         energy_window_kev=info.energy_window_kev,
         prompts_per_s=rate,
@@ -134,7 +134,7 @@ def quantify(
 def _differences(sensitivity: Sensitivity, scan: Conditions) -> list[str]:
     phantom, lacking = sensitivity.conditions, []
     if not (scan.hardware_map or sensitivity.hardware_waiver):
-        lacking.append("a hardware attenuation map, which the record does not waive")
+        lacking.append("a hardware attenuation map that covers the scan, which the record does not waive")
     if "NORM" in phantom.corrections and "NORM" not in scan.corrections:
         lacking.append("the scanner's norm")
     if "NORM" in scan.corrections and "NORM" not in phantom.corrections:

@@ -80,7 +80,10 @@ def measure_uniform(
 
     acquisition = replace(acquisition, mu_maps=(mu_map, *hardware))
     corrected = correct(acquisition, scan.layout, scan.device, progress, overwrite=True)
-    if lacking := missing_terms(scan.info, corrected.corrections):
+    lacking = missing_terms(scan.info, corrected.corrections)
+    if not (corrected.has_hardware or settings.waive_hardware.strip()):
+        lacking.append("the hardware's attenuation")
+    if lacking:
         causes = " ".join((*corrected.warnings, *scan.warnings))
         raise InputError(f"The uniform phantom, {scan.label}, lacks {' and '.join(lacking)}. {causes}".strip())
     stage = partial(progress, "Reconstructing the uniform phantom")
@@ -99,7 +102,7 @@ def measure_uniform(
     }
     sensitivity = Sensitivity(
         factor=float(f"{assay.bq_per_ml / (mean * rate_per_count(scan.info, assay.time)):.6g}"),
-        conditions=conditions_of(corrected, hardware_map=bool(hardware)),
+        conditions=conditions_of(corrected),
         hardware_waiver=" ".join(settings.waive_hardware.split()),
         evidence=assay.evidence | evidence,
     )

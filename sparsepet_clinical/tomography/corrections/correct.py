@@ -32,6 +32,7 @@ from sparsepet_clinical.tomography.sparse_scan import SparseScan, resolve_scan
 
 _USUAL_WINDOW_KEV, _USUAL_RESOLUTION = (425.0, 650.0), 0.12
 _PROFILE_VIEWS = 2
+_MIN_HARDWARE_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class Corrected:
     """The same terms, as a full ring's."""
     corrections: tuple[str, ...]
     """DICOM's CorrectedImage terms for what is known to be applied."""
+    has_hardware: bool = False
+    """Whether the attenuation that was applied holds a hardware map all along the bed position."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     measures: dict[str, float] = field(default_factory=dict)
@@ -104,6 +107,13 @@ def correct(
             warnings += scatter_warnings(estimate.fit, estimate.fraction)
             measures |= _scatter_measures(estimate.fit, estimate.fraction)
     warnings += map_warnings(outline, edges, scatter_fits)
+    has_hardware = len(scan.mu_maps) > 1 and "ATTN" not in held
+    if has_hardware and (share := maps.hardware_share) < _MIN_HARDWARE_SHARE:
+        has_hardware = False
+        warnings.append(
+            f"The hardware map covers {share:.0%} of this bed position's length, so the table is not corrected for "
+            "in the rest. Give one that spans the scan, in this study's coordinates."
+        )
 
     sparse = _full_ring(sparse, () if overwrite else (given.factors, given.additive))
     apply_in_place(
@@ -121,6 +131,7 @@ def correct(
         scan=sparse,
         acquisition=replace(scan, corrections=corrections),
         corrections=corrections,
+        has_hardware=has_hardware,
         notes=tuple(notes),
         warnings=tuple(warnings),
         measures=measures | _map_measures(outline, edges),

@@ -33,6 +33,11 @@ class PlacedMaps:
     in_view: NDArray[np.bool_]
     """Where the patient's map has voxels, or would have if it went on along the scanner."""
 
+    @property
+    def hardware_share(self) -> float:
+        """Of the slices, those that hold any hardware."""
+        return float((self.total > self.patient).any(axis=(1, 2)).mean())
+
 
 def check_values(maps: tuple[Volume, ...]) -> list[str]:
     """Refuse maps that cannot be attenuation at 511 keV in 1/mm, and warn of a doubtful one."""

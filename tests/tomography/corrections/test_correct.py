@@ -157,6 +157,29 @@ def test_cut_off_arms_are_flagged_and_are_no_tails():
     assert truncated.measures["scatter_fraction"] == pytest.approx(whole.measures["scatter_fraction"], abs=0.04)
 
 
+def test_faint_cut_off_arms_beside_hot_organs_are_flagged_and_whole_ones_are_not():
+    z, y, x = np.ix_(*WIDE.axes_mm)
+    tissue = (np.hypot(y / 115, x / 165) < 1) | (np.hypot(y, np.abs(x) - 208) < 41)
+    liver = np.sqrt(z**2 + y**2 + (x + 65) ** 2) < 70
+    mu = np.broadcast_to(np.float32(0.0096) * tissue, WIDE.shape).copy()
+    body = api.Phantom(WIDE, (tissue + 50 * liver).astype(np.float32), mu)
+    scan, _ = mean_scan(replace(GEOMETRY, n_bins=151), body, 3e7)
+    whole, cut = (api.correct(replace(scan, mu_maps=(as_map(mu * (np.abs(x) < mm), WIDE),)), FULL) for mm in (250, 212))
+    assert whole.warnings == ()
+    assert len(cut.warnings) == 1
+    assert "arms seem to be cut off" in cut.warnings[0]
+    assert not cut.profile.in_tails[np.abs(cut.profile.position_mm) < 250].any()
+    assert cut.measures["scatter_fraction"] == pytest.approx(whole.measures["scatter_fraction"], abs=0.04)
+
+
+def test_a_hardware_map_that_misses_part_of_the_bed_is_not_claimed():
+    scan, table = stir_scan("nema"), api.grid_around([0, 130, 150], [240, 6, 300], 3)
+    table = replace(table, values=table.values + np.float32(0.002), units=api.Units.PER_MM)
+    corrected = api.correct(replace(scan, mu_maps=(*scan.mu_maps, table)), FULL)
+    assert not api.conditions_of(corrected).hardware_map
+    assert "hardware map covers 58% of this bed" in corrected.warnings[0]
+
+
 @pytest.fixture
 def nema_map(test_data):
     stored = api.read_stir_image(test_data / "raw" / "mmr-nema-norm-mumap" / "mu_map.hv")
@@ -177,6 +200,7 @@ def test_the_real_nema_map_with_a_couch(nema_map):
     scan, scale = mean_scan(GEOMETRY, api.Phantom(WIDE, water, mu + couch), 3e7)
     corrected = api.correct(replace(scan, mu_maps=(volume, as_map(couch, WIDE))), FULL)
     assert (corrected.corrections, corrected.warnings) == (("RAN", "ATTN", "SCAT"), ())
+    assert corrected.has_hardware
     inside = binary_erosion(place((volume,), GRID).total > 0.006, iterations=4)
     assert image_of(corrected)[inside].mean() == pytest.approx(scale, rel=0.03)
 
