@@ -12,6 +12,7 @@ from sparsepet_clinical.calibration.scans import PhantomScan
 from sparsepet_clinical.calibration.settings import CalibrateSettings
 from sparsepet_clinical.calibration.study import axial_range_mm, spans_beds
 from sparsepet_clinical.calibration.table import MAX_OFFSET_MM, Sighting, table_from
+from sparsepet_clinical.dicom.elements import read_elements
 from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
@@ -68,6 +69,7 @@ def match_console(
         tried.append(replace(unfitted, fits=best_fits(scan.survey, console, unfitted.reach_mm, n_tried=1)))
     best = max(each.fits[0].correlation for each in tried)
     matched = next(each for each in tried if each.fits[0].correlation >= best - _AS_GOOD)
+    _check_position(matched)
     attenuates = scan.lacks_attenuation and matched.header.kind is SeriesKind.PET
     for _ in range(2):  # Again only if the water was laid by a guess that then proved wrong.
         guess = matched.fits[0].alignment
@@ -81,6 +83,17 @@ def match_console(
             break
     _check(matched)
     return matched
+
+
+def _check_position(matched: Matched) -> None:
+    """A wrong position would pass for flips of the scanner's own, and mirror every patient whose position is right."""
+    read = read_elements(matched.header.files[0])
+    theirs = read[0].text("PatientPosition") if read else ""
+    if theirs and theirs != matched.position:
+        raise InputError(
+            f"{matched.scan.label} is taken as {matched.position}, but the console's image says {theirs[:16]}. "
+            "Check the setting position, and that both are of the same scan."
+        )
 
 
 def _as_water(console: Volume) -> Volume:

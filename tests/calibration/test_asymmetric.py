@@ -90,6 +90,12 @@ def test_a_phantom_with_a_symmetry_is_refused(tmp_path, inserts, said):
         matched(site, info, [console(tmp_path / "console", site, info, inserts=inserts)], inserts=inserts)
 
 
+def test_a_position_that_is_not_the_consoles_is_refused_and_not_taken_for_flips(tmp_path):
+    consoles = [console(tmp_path / "console", Site(), info_at(position="FFS"))]
+    with pytest.raises(api.InputError, match="taken as HFS, but the console's image says FFS"):
+        matched(Site(), info_at(), consoles)
+
+
 def test_the_image_of_another_phantom_is_refused(tmp_path):
     other = [((0, 60, -20), 15), ((70, -30, 20), 15), ((-10, -10, 0), 15)]
     with pytest.raises(api.InputError, match="poor match"):
