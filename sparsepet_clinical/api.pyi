@@ -52,6 +52,7 @@ from .imaging.resample import resample as resample
 from .imaging.resample import smoothed as smoothed
 from .imaging.resample import subdivided as subdivided
 from .imaging.volume import FWHM_PER_SIGMA as FWHM_PER_SIGMA
+from .library.inputs import inputs_with as inputs_with
 from .models.export import export_onnx as export_onnx
 from .models.manifest import SHIPPED_MODELS as SHIPPED_MODELS
 from .models.manifest import Model as Model
@@ -74,6 +75,7 @@ from .raw.detect import find_raw_sets as find_raw_sets
 from .raw.interfile import read_header as read_header
 from .raw.petric import write_petric as write_petric
 from .raw.read import find_scans as find_scans
+from .raw.read import raw_series_at as raw_series_at
 from .raw.stir_geometry import read_geometry as read_geometry
 from .raw.stir_image import read_stir_image as read_stir_image
 from .raw.stir_image import write_stir_image as write_stir_image

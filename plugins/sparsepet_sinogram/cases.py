@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from sparsepet_clinical import api
 from sparsepet_sinogram.anatomy import Anatomy
 from sparsepet_sinogram.coverage import Coverage
 from sparsepet_sinogram.features import tissue_level
+from sparsepet_sinogram.recording import Recording
 
 PROMPTS_PER_MM = (80_000, 4_000_000)
 """20 M to 1,000 M prompts on the Signa."""
@@ -154,32 +154,27 @@ def _narrowed(geometry: api.SinogramGeometry, phantom: api.Phantom) -> tuple[api
     )
 
 
-def full_ring_scan(path: Path) -> tuple[api.Acquisition, api.Layout]:
-    """With its layout, which may lack a few dead crystals."""
-    recorded = api.read_acquisition(path)
-    present = recorded.layout or api.find_layout(recorded)
-    if present.present.mean() < 0.99:
-        raise api.InputError(f"{path} has missing detectors, and training needs full-ring scans.")
-    return recorded, present
-
-
 def recorded_case(
-    path: Path, layout_name: str | None, index: int, share: float, rng: np.random.Generator, device: torch.device
+    recording: Recording,
+    layout_name: str | None,
+    index: int,
+    share: float,
+    rng: np.random.Generator,
+    device: torch.device,
 ) -> Case:
     """The counts that thinning removes are independent of those that it keeps, so they serve as the truth.
 
     Simulated lesions are added first, since most scans have too few to learn from. The case is a scan with `share`
     of the recorded one's counts.
     """
-    recorded, present = full_ring_scan(path)
+    corrected = recording.corrected(device)
+    recorded, whole = corrected.acquisition, corrected.scan
     layout = training_layout(layout_name, index, recorded.geometry.scanner, rng)
     if not api.has_whole_counts(recorded):
-        raise api.InputError(f"{path} does not hold whole counts. Training splits them, so export the raw prompts.")
+        raise api.InputError(f"{recording.path} does not hold whole counts, which training splits. Export raw prompts.")
     geometry, protocol = recorded.geometry, api.default_protocol(recorded.geometry)
     grid = api.image_grid(geometry)
     projector = api.Projector(geometry, grid, protocol.subsets, device)
-    corrected = api.correct(recorded, present, device, overwrite=True)
-    recorded, whole = corrected.acquisition, corrected.scan
     image = api.osem(projector, whole.prompts, whole.weights, whole.additive, iterations=1, filter_mm=15)
     outline = (image > 0.3 * tissue_level(image)).cpu().numpy()
     healthy = api.Phantom(grid, image.cpu().numpy(), outline * np.float32(api.SOFT_TISSUE))

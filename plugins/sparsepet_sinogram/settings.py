@@ -73,6 +73,8 @@ class TrainSettings(Settings):
     """Simulate this scanner alone, named as for simulate; by default the demo's, the Signa and the mMR."""
     layout: str | None = None
     """Train for this layout or crystal-mask file alone; by default for every kind."""
+    calibration: Path | None = None
+    """The scanner's record, by which a DICOM map is laid on its full-ring scan."""
     start_from: str | None = None
     """shipped, or a model's folder, to go on from its weights; by default training starts from scratch."""
     n_scans: int = Field(40, ge=1)

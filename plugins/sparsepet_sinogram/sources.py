@@ -13,6 +13,7 @@ from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy, find_anatomies
 from sparsepet_sinogram.cases import Case, count_level, recorded_case, simulated_case, training_layout
+from sparsepet_sinogram.recording import Recording
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.simulate import geometry_of
 
@@ -25,15 +26,19 @@ CaseMaker = Callable[[np.random.Generator], Case]
 @dataclass(frozen=True)
 class Sources:
     inputs: Sequence[Path]
-    scans: Sequence[Path]
+    scans: Sequence[Recording]
     anatomies: Sequence[Anatomy]
     settings: TrainSettings
 
     @classmethod
     def find(cls, inputs: Sequence[Path], settings: TrainSettings) -> Self:
-        is_raw = [bool(api.find_raw_sets(filter(Path.is_file, [path, *path.rglob("*")]))) for path in inputs]
-        found = (scan for path, raw in zip(inputs, is_raw, strict=True) if raw for scan in api.find_scans(path))
-        scans = list({scan.resolve(): scan for scan in found}.values())
+        is_raw = [bool(api.raw_series_at(path)) for path in inputs]
+        found = {
+            scan.resolve(): Recording(scan, path, settings.calibration)
+            for path, raw in zip(inputs, is_raw, strict=True)
+            for scan in (api.find_scans(path) if raw else ())
+        }
+        scans = list(found.values())
         anatomies = find_anatomies([path for path, raw in zip(inputs, is_raw, strict=True) if not raw])
         if scans and (anatomies or settings.scanner):
             raise InputError("Train either on full-ring scans, or on a simulated scanner and anatomy, but not on both.")
@@ -52,9 +57,11 @@ class Sources:
 
     def identity(self) -> list[bytes]:
         """What a resumed run must share with the first: the inputs' places, what was found, and files in settings."""
-        named = [Path(name) for name in (self.settings.layout, self.settings.scanner) if name]
+        named = [
+            Path(name) for name in (self.settings.layout, self.settings.scanner, self.settings.calibration) if name
+        ]
         return [
-            *(bytes(path.resolve()) for path in (*self.inputs, *self.scans)),
+            *(bytes(path.resolve()) for path in (*self.inputs, *(scan.path for scan in self.scans))),
             *(anatomy.name.encode() for anatomy in self.anatomies),
             *(path.read_bytes() for path in named if path.is_file()),
         ]

@@ -10,7 +10,7 @@ from sparsepet_sinogram.settings import RunSettings
 
 
 class Study:
-    """It is made from the first bed, of which it keeps no sinogram."""
+    """It is made from whichever bed is read first, of which it keeps no sinogram."""
 
     def __init__(self, first: api.Acquisition, inputs: Mapping[str, Input], settings: RunSettings) -> None:
         self.scanner, self._stated_position = first.geometry.scanner, first.info.position
@@ -32,16 +32,16 @@ class Study:
         if self._hardware_map:
             api.check_hardware(self._hardware_map, self._patient_map, self.position)
 
-        others = [replace(first.info, bed_mm=bed.header.bed_mm) for bed in inputs["emission"].beds[1:]]
-        if others and None in (info.bed_mm for info in (first.info, *others)):
+        headers = [bed.header for bed in inputs["emission"].beds]
+        is_one_bed = len(headers) == 1
+        beds = [first.info] if is_one_bed else [replace(first.info, bed_mm=header.bed_mm) for header in headers]
+        if not is_one_bed and None in (info.bed_mm for info in beds):
             raise InputError("The scan has several bed positions, but not all of them say where the table stood.")
         self._has_alignment = bool(self.record and self.record.orientation)
         landmark_mm = settings.landmark_mm
-        if landmark_mm is None and not (others or self._has_alignment or self._patient_map or self._hardware_map):
+        if landmark_mm is None and is_one_bed and not (self._has_alignment or self._patient_map or self._hardware_map):
             landmark_mm = first.info.bed_mm  # With nothing to line up with, the origin is the scanner's centre.
-        self.placement = api.place_study(
-            self.record, self.scanner, [first.info, *others], self.position, self._patient_map, landmark_mm
-        )
+        self.placement = api.place_study(self.record, self.scanner, beds, self.position, self._patient_map, landmark_mm)
 
     @property
     def orientation(self) -> Orientation | None:

@@ -7,10 +7,13 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+import torch
 from pydicom import dcmread
 
 from sparsepet_clinical import api
 from sparsepet_clinical.calibration.record import write_calibration
+from sparsepet_sinogram.settings import TrainSettings
+from sparsepet_sinogram.sources import Sources
 from tests.support import rdf, stir_phantoms
 from tests.support.cli import run
 from tests.support.commissioning import ASSAY, DIMENSIONS, WAIVER, info_at, record_of, write_raw
@@ -100,3 +103,11 @@ def test_a_missing_bed_is_named_and_its_slices_stay_empty(tmp_path):
     assert any("the bed at 216 mm is missing" in reason for reason in record["reasons"])
     assert "The image is not corrected for: attenuation, scatter." in record["reasons"]
     assert np.flatnonzero(axial_profile(api.read_volume(header)) == 0).tolist() == list(range(48, 58))
+
+
+def test_training_corrects_each_bed_with_the_studys_dicom_norm_and_map(tmp_path):
+    sources = Sources.find([write_study(tmp_path / "in", "full")], TrainSettings())
+    corrected = sources.scans[4].corrected(torch.device("cpu"))
+    assert corrected.acquisition.info.bed_mm == 4 * STEP_MM
+    assert set(corrected.corrections) == {"NORM", "RAN", "ATTN", "SCAT"}
+    assert not corrected.warnings

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ import torch
 from sparsepet_clinical import api
 from sparsepet_clinical.plugin import InputError
 from sparsepet_sinogram.anatomy import PROCEDURAL, Anatomy
-from sparsepet_sinogram.cases import count_level, full_ring_scan, simulated_case
+from sparsepet_sinogram.cases import count_level, simulated_case
+from sparsepet_sinogram.recording import Recording
 from sparsepet_sinogram.simulate import geometry_of
 from sparsepet_sinogram.sources import Sources
 
@@ -31,7 +31,7 @@ class Source:
 def find_sources(sources: Sources, device: torch.device) -> list[Source]:
     """A recorded scan is a patient, and so is an image with all its bed positions, or a made-up body."""
     if sources.scans:
-        return [Source(index, partial(_recorded, path)) for index, path in enumerate(sources.scans)]
+        return [Source(index, partial(_recorded, scan, device)) for index, scan in enumerate(sources.scans)]
     geometry = geometry_of(sources.settings.scanner or "signa")
     anatomies = sources.anatomies or [PROCEDURAL[0]] * sources.settings.n_scans
     patients = np.cumsum([anatomy.bed == 0 for anatomy in anatomies]) - 1
@@ -41,9 +41,9 @@ def find_sources(sources: Sources, device: torch.device) -> list[Source]:
     ]
 
 
-def _recorded(path: Path, rng: np.random.Generator) -> tuple[api.SparseScan, bool]:
-    recorded, layout = full_ring_scan(path)
-    return api.resolve_scan(recorded, layout), recorded.info.simulated
+def _recorded(recording: Recording, device: torch.device, rng: np.random.Generator) -> tuple[api.SparseScan, bool]:
+    corrected = recording.corrected(device)
+    return corrected.scan, corrected.acquisition.info.simulated
 
 
 def _simulated(

@@ -13,6 +13,7 @@ from sparsepet_sinogram.cases import recorded_case
 from sparsepet_sinogram.checkpoint import Checkpoint
 from sparsepet_sinogram.examples import poisson_deviance
 from sparsepet_sinogram.export import _card, export
+from sparsepet_sinogram.recording import Recording
 from sparsepet_sinogram.settings import TrainSettings
 from sparsepet_sinogram.train import train
 from tests.support.cli import run
@@ -116,7 +117,9 @@ def test_a_recorded_scans_targets_are_unbiased_even_beside_dead_crystals(tmp_pat
     alive[1:3, 10:14] = False
     recorded = small_scan(geometry, api.Layout("mask", alive))
     api.write_petric(recorded if corrected else replace(recorded, factors=None, additive=None), tmp_path)
-    case = recorded_case(tmp_path, "chessboard:1x1", 0, share, np.random.default_rng(0), torch.device("cpu"))
+    case = recorded_case(
+        Recording(tmp_path, tmp_path), "chessboard:1x1", 0, share, np.random.default_rng(0), torch.device("cpu")
+    )
 
     factors, additive = case.scan.full_ring_terms()
     projection = api.Projector(geometry, api.image_grid(geometry)).project(case.activity).numpy()
