@@ -34,7 +34,9 @@ def map_warnings(outline: Outline, edges: Edges | None, scatter_fits: bool) -> l
     if edges is not None:
         (x_mm, y_mm), overhang_mm = edges.shift_mm, edges.overhang_mm
         shift_mm = math.hypot(x_mm, y_mm)
-        if overhang_mm <= _OVERHANG_MM[0]:
+        # What a moved map leaves outside may have passed for cut-off arms, and then shows as no overhang.
+        hidden = outline.truncated > _TRUNCATED[0] and shift_mm > _UNEVEN_SHIFT_MM
+        if overhang_mm <= _OVERHANG_MM[0] and not hidden:
             # Skin that takes up little also shifts the emission's outline, but never to beyond the map.
             shift_mm = min(shift_mm, _SHIFT_MM[1]) if outline.even or shift_mm > _UNEVEN_SHIFT_MM else 0
         gap_limits_mm = (_GAP_MM[0], _GAP_MM[0]) if (outline.cold or 0) > _COLD[0] else _GAP_MM

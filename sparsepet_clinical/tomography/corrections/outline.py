@@ -64,8 +64,11 @@ def compare_outlines(image: Image, maps: PlacedMaps) -> Outline:
     outside = (smooth > _WARM * level) & ~widened(body)
 
     _, y, x = grid.axes_mm
-    edge = widened(~maps.in_view, 2) | (np.hypot(y[:, None], x) > _MR_FIELD_MM)
-    n_arm, stumps = round(_ARM_MM / grid.pixel_mm), (density > 0.5) & thick & widened(edge, 2) & seen
+    # The field reaches at least as far as the map's own body does on either side, so a moved map cuts off no arm.
+    dense = (density > 0.5) & thick
+    field_mm = np.maximum((dense * np.abs(x)).max(axis=(1, 2), keepdims=True), _MR_FIELD_MM)
+    edge = widened(~maps.in_view, 2) | (np.hypot(y[:, None], x) > field_mm)
+    n_arm, stumps = round(_ARM_MM / grid.pixel_mm), dense & widened(edge, 2) & seen
     if stumps.any():
         outside |= widened(stumps, n_arm) & (smooth > _WARM_ARM * np.median(smooth[stumps])) & ~widened(body)
     parts, _ = ndimage.label(outside, _IN_SLICE)
