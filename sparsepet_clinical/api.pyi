@@ -71,7 +71,6 @@ from .qa.significance import SpotTest as SpotTest
 from .qa.significance import spot_test as spot_test
 from .qa.verdict import Verdict as Verdict
 from .qa.verdict import judge as judge
-from .raw.detect import find_raw_sets as find_raw_sets
 from .raw.interfile import read_header as read_header
 from .raw.petric import write_petric as write_petric
 from .raw.read import find_scans as find_scans

@@ -19,7 +19,7 @@ from sparsepet_clinical.dicom.elements import Elements
 from sparsepet_clinical.dicom.instance import Instance, require_elements, summarise
 from sparsepet_clinical.dicom.parse import parse
 from sparsepet_clinical.dicom.raw_container import ChunkInfo
-from sparsepet_clinical.dicom.vendor_object import read_wrapper
+from sparsepet_clinical.dicom.vendor_object import Content, read_wrapper
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.network.failure import RefusedError, Status
 from sparsepet_clinical.network.incoming import Announced, Block
@@ -87,11 +87,7 @@ def check_draft(path: Path, announced: Announced, limits: Limits) -> Instance:
         del elements, parsed
     if instance.damage:
         raise RefusedError(Status.CANNOT_UNDERSTAND, f"it {instance.damage}")
-    if (
-        instance.wraps
-        and (wrapper := read_wrapper(path))
-        and (wrapper.is_ptd or is_stub(path, wrapper, wrapper.n_bytes))
-    ):
+    if instance.wraps and _lacks_its_data(path):
         # A C-STORE response has room for 64 characters.
         raise RefusedError(Status.CANNOT_UNDERSTAND, "it is a stub: export to disk, then `sparsepet-clinical pack`")
     if not all(map(is_uid, (instance.study_uid, instance.series_uid, instance.sop_instance_uid))):
@@ -101,6 +97,14 @@ def check_draft(path: Path, announced: Announced, limits: Limits) -> Instance:
         raise RefusedError(Status.NOT_AS_ANNOUNCED, "its class, instance or study UID differs from its request's")
     _check_unpacked(_container_bytes(path, instance.chunk) if instance.chunk else n_pixel_bytes, limits)
     return instance
+
+
+def _lacks_its_data(path: Path) -> bool:
+    """An object that does not say what it holds may keep its data where we do not look, so it is taken."""
+    wrapper = read_wrapper(path)
+    if wrapper is None or (wrapper.content is Content.UNSTATED and not wrapper.interfile):
+        return False
+    return wrapper.is_ptd or is_stub(path, wrapper, wrapper.n_bytes)
 
 
 def _check_head(file: IO[bytes], limits: Limits) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -56,12 +57,14 @@ def _write(db: Database, primary_series: int) -> None:
 
 
 def read_receipts(folder: Path) -> Iterator[Receipt]:
-    """Those of one series come oldest first. A damaged file is passed over: its results' folders still speak."""
+    """Those of one scan come oldest first. A damaged file is passed over: its results' folders still speak."""
+    by_series = []
     for path in sorted(receipts_path(folder, "").parent.glob("*.json")):
-        try:
-            yield from [Receipt(**job) for job in json.loads(path.read_bytes())["jobs"]]
-        except (ValueError, KeyError, TypeError):
-            continue
+        with suppress(ValueError, KeyError, TypeError):
+            by_series.append([Receipt(**job) for job in json.loads(path.read_bytes())["jobs"]])
+    # A first bed that comes late is a new primary series, whose job has more inputs than the one it replaces.
+    for receipts in sorted(by_series, key=lambda own: max((len(one.inputs) for one in own), default=0)):
+        yield from receipts
 
 
 def receipts_path(folder: Path, fingerprint: str) -> Path:

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.stir import run_stir
 from sparsepet_clinical import api
+from sparsepet_clinical.raw.detect import find_raw_sets
 from sparsepet_clinical.raw.stir_sinogram import write_sinogram
 from sparsepet_clinical.raw.study_keys import BED_KEY
 from tests.support import mmr, rdf
@@ -45,7 +46,7 @@ def write_term(path, values):
 
 
 def found_in(folder):
-    return api.find_raw_sets(folder.rglob("*"))
+    return find_raw_sets(folder.rglob("*"))
 
 
 @pytest.fixture
