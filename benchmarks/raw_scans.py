@@ -10,9 +10,7 @@ from sparsepet_clinical.tomography.corrections.single_scatter import ScatterMode
 
 def map_of(phantom: api.Phantom) -> api.Volume:
     """Its attenuation, with an affine in the scanner's axes."""
-    affine = np.diag([*phantom.grid.spacing_mm[::-1], 1.0])
-    affine[:3, 3] = [axis[0] for axis in phantom.grid.axes_mm[::-1]]
-    return api.Volume(phantom.mu_per_mm, affine, api.Units.PER_MM)
+    return phantom.grid.volume(phantom.mu_per_mm, api.Units.PER_MM)
 
 
 def coarsened(phantom: api.Phantom, voxel_mm: float) -> api.Phantom:

@@ -115,6 +115,7 @@ from .tomography.corrections.hardware import check_hardware as check_hardware
 from .tomography.crystal_pairs import fan_sums as fan_sums
 from .tomography.dead_crystals import explains_counts as explains_counts
 from .tomography.dead_crystals import find_layout as find_layout
+from .tomography.dead_crystals import layout_of as layout_of
 from .tomography.dead_crystals import silent_crystals as silent_crystals
 from .tomography.device import choose_device as choose_device
 from .tomography.filters import gaussian_blur as gaussian_blur

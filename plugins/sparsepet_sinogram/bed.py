@@ -45,7 +45,7 @@ def reconstruct_bed(
     reconstruction = Reconstruction.of(acquisition.geometry, settings)
 
     progress("Checking the layout", 0, 1)
-    layout, source = _layout(acquisition, settings)
+    layout, source = api.layout_of(acquisition, settings.layout)
     corrected = api.correct(acquisition, layout, device, progress, overwrite=overwrite)
     acquisition, scan = corrected.acquisition, corrected.scan
     findings = Findings(acquisition, scan, layout, source != "data", reconstruction, progress)
@@ -108,15 +108,6 @@ def _measured(
 
 def _by_slice(sensitivity: Tensor) -> NDArray[np.float32]:
     return sensitivity.sum(dim=(1, 2)).cpu().numpy()
-
-
-def _layout(acquisition: api.Acquisition, settings: RunSettings) -> tuple[api.Layout, str]:
-    """The layout, and where it came from."""
-    if settings.layout.strip().lower() != "auto":
-        return api.parse_layout(settings.layout, acquisition.geometry.scanner), "setting"
-    if acquisition.layout is not None:
-        return acquisition.layout, "record"
-    return api.find_layout(acquisition), "data"
 
 
 def _method(scan: api.SparseScan, settings: RunSettings, report: Report) -> tuple[Fill | None, Restorer | None]:

@@ -26,7 +26,7 @@ class Recording:
     def corrected(self, device: torch.device) -> api.Corrected:
         needs_more = any(header.needs for header in api.raw_series_at(self.path))
         scan = self._matched() if needs_more else api.read_acquisition(self.path)
-        present = scan.layout or api.find_layout(scan)
+        present, _ = api.layout_of(scan)
         if present.present.mean() < _FULL_SHARE:
             raise InputError(f"{self.path} has missing detectors, and training needs full-ring scans.")
         try:

@@ -20,13 +20,8 @@ class Study:
         self._patient_map = _map(inputs, "mu-map", settings.mu_map)
         self._hardware_map = _map(inputs, "hardware-map", settings.hardware_map)
 
-        stated = self._stated_position
-        if stated and settings.position and stated != settings.position:
-            raise InputError(
-                f"The data gives the patient's position as {stated}, but the setting is {settings.position}."
-            )
-        self._knows_position = bool(stated or settings.position)
-        self.position = api.PatientPosition(stated or settings.position or "HFS")
+        position = first.info.position_or(settings.position)
+        self._knows_position, self.position = position is not None, position or api.PatientPosition.HFS
 
         self._is_vendors = bool(first.info.vendor)
         if self._hardware_map:

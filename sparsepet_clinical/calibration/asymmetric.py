@@ -17,10 +17,9 @@ from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.read import read_volume
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.resample import smoothed
-from sparsepet_clinical.imaging.volume import Units, Volume, median_by_mass
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Units, Volume, median_by_mass
 from sparsepet_clinical.pipeline.map_choice import time_apart
 from sparsepet_clinical.plugin.contract import Progress
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
 from sparsepet_clinical.tomography.placement import in_scanner, scanner_to_patient, to_gantry
 from sparsepet_clinical.tomography.scan_info import PatientPosition
 

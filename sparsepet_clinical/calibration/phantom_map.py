@@ -10,10 +10,9 @@ from sparsepet_clinical.calibration.settings import CalibrateSettings
 from sparsepet_clinical.calibration.study import axial_range_mm
 from sparsepet_clinical.dicom.header import SeriesHeader
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.resample import averaged, cropped, grid_around, moved, positions_mm, translation
-from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.imaging.resample import averaged, cropped, grid_around, moved, translation
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Volume, corner_voxels
 from sparsepet_clinical.pipeline.maps import load_map, read_attenuation_map
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
 from sparsepet_clinical.tomography.placement import in_scanner, scanner_to_patient
 from sparsepet_clinical.tomography.scan_info import PatientPosition
 
@@ -64,7 +63,7 @@ def _check_dimensions(seen: Cylinder, diameter_mm: float, length_mm: float) -> N
 def _laid_on(seen: Cylinder, span_mm: float, ct: Volume) -> Volume:
     """A PET/MR has no CT, so the phantom is cut from another scanner's table and moved onto the emission."""
     ct = in_scanner(ct, scanner_to_patient(PatientPosition.HFS))
-    corners = positions_mm(ct, np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(ct.values.shape) - 1))
+    corners = corner_voxels(ct.values.shape) @ ct.affine[:3].T
     upright = averaged(ct, grid_around(corners.mean(axis=0), np.ptp(corners, axis=0), _CT_VOXEL_MM))
     # Counted from the middle of the map, so that the axis' slope does not act over the table's whole travel.
     upright = moved(upright, translation([0, 0, -sum(axial_range_mm(upright)) / 2]))

@@ -11,8 +11,7 @@ from sparsepet_clinical.calibration.asymmetric import Matched
 from sparsepet_clinical.calibration.cylinder import axes_mm
 from sparsepet_clinical.calibration.uniform import Measured
 from sparsepet_clinical.imaging.resample import grid_around, moved, resample, smoothed
-from sparsepet_clinical.imaging.volume import Volume, median_by_mass
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Volume, median_by_mass
 from sparsepet_clinical.tomography.placement import scanner_to_patient, to_gantry
 
 _ORANGE, _BLUE = "#e06c00", "#0072b2"

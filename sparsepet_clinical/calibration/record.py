@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sparsepet_clinical import __version__
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.staging import scratch_folder, sync
+from sparsepet_clinical.staging import staged_file, sync
 from sparsepet_clinical.tomography.placement import Alignment
 
 FORMAT = "sparsepet-clinical calibration"
@@ -98,11 +98,9 @@ class Calibration(_Part):
 
 def write_calibration(record: Calibration, path: Path) -> None:
     content = {"format": FORMAT, "format_version": FORMAT_VERSION, **record.model_dump(mode="json")}
-    with scratch_folder(path.parent) as scratch:
-        staged = scratch / path.name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with staged_file(path) as staged:
         staged.write_text(json.dumps(content | {"sha256": _sha256(content)}, indent=2) + "\n")
-        sync(staged)
-        staged.replace(path)
     sync(path.parent)
 
 

@@ -22,11 +22,11 @@ from sparsepet_clinical.plugin.contract import CONTRACT_VERSION, Hook, Plugin, P
 from sparsepet_clinical.plugin.raw_roles import RAW_ROLES
 from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.corrections.detector import with_detector_terms
-from sparsepet_clinical.tomography.dead_crystals import find_layout
+from sparsepet_clinical.tomography.dead_crystals import layout_of
 from sparsepet_clinical.tomography.device import choose_device
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import image_grid
-from sparsepet_clinical.tomography.layout import Layout, parse_layout
+from sparsepet_clinical.tomography.layout import Layout
 from sparsepet_clinical.tomography.norm import Norm
 from sparsepet_clinical.tomography.osem import osem
 from sparsepet_clinical.tomography.projector import Projector
@@ -70,12 +70,9 @@ class PhantomScan:
     warnings: tuple[str, ...]
 
     def position(self, settings: CalibrateSettings) -> PatientPosition:
-        stated = self.info.position
-        if stated and settings.position and stated != settings.position:
-            raise InputError(f"{self.label} was scanned {stated}, but position is set to {settings.position}.")
-        if not (position := stated or settings.position):
+        if (position := self.info.position_or(settings.position)) is None:
             raise InputError(f"{self.label} does not state how the phantom lay. Set position as on the console.")
-        return PatientPosition(position)
+        return position
 
     def through(self, mu_map: Volume, progress: Progress) -> Volume:
         """The survey again, corrected for attenuation alone."""
@@ -106,7 +103,7 @@ def read_scans(found: Found, settings: CalibrateSettings, scratch: Path, progres
         )
         load = partial(_with_norm, loaded.primary.beds[0].load, norm if isinstance(norm, Norm) else None)
         scan = load()
-        layout = _layout(scan, settings.layout)
+        layout, _ = layout_of(scan, settings.layout)
         projector = projector_for(scan.geometry, device)
         stage = partial(progress, f"Reconstructing scan {number} of {len(matches)}")
         scans.append(
@@ -150,12 +147,6 @@ def reconstruct(scan: SparseScan, projector: Projector, n_updates: int, progress
 def _with_norm(load: Callable[[], Acquisition], norm: Norm | None) -> Acquisition:
     scan = load()
     return replace(scan, norm=scan.norm or norm)
-
-
-def _layout(scan: Acquisition, setting: str) -> Layout:
-    if setting.strip().lower() != "auto":
-        return parse_layout(setting, scan.geometry.scanner)
-    return scan.layout or find_layout(scan)
 
 
 def _resolved(scan: Acquisition, layout: Layout) -> SparseScan:

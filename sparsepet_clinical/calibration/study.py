@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsepet_clinical.calibration.claims import check_scanner, out_of_date
 from sparsepet_clinical.calibration.record import Calibration, Orientation
-from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.imaging.volume import Volume, corner_voxels
 from sparsepet_clinical.tomography.placement import Alignment, scanner_to_patient
 from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
 from sparsepet_clinical.tomography.scanner import Scanner
@@ -94,9 +94,8 @@ def centred(
 
 def axial_range_mm(volume: Volume) -> tuple[float, float]:
     """The patient's S at the two ends of a volume."""
-    size = np.array(volume.values.shape[::-1])
-    middle, half = volume.affine[2] @ [*(size - 1) / 2, 1], abs(volume.affine[2, :3]) @ size / 2
-    return float(middle - half), float(middle + half)
+    ends_mm = corner_voxels(volume.values.shape, 0.5) @ volume.affine[2]
+    return float(ends_mm.min()), float(ends_mm.max())
 
 
 def spans_beds(volume: Volume, scanner: Scanner, beds_mm: Sequence[float]) -> bool:

@@ -9,9 +9,8 @@ from sparsepet_clinical.dicom.load import open_series
 from sparsepet_clinical.dicom.mr_scale import mr_rescale
 from sparsepet_clinical.dicom.pet_attributes import units_of
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.volume import Units, Volume
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Units, Volume
 
-_WATER_PER_MM = 0.0096
 # Carney et al., Med. Phys. 33 (2006) 976: above its break at about 50 HU, mu in 1/cm is a (HU + 1000) + b.
 _KVP = (80, 100, 110, 120, 130, 140)
 _BONE_A = (3.64e-5, 4.43e-5, 4.92e-5, 5.10e-5, 5.51e-5, 5.64e-5)
@@ -54,7 +53,7 @@ def from_hounsfield(hounsfield: NDArray[np.float32], kvp: float) -> NDArray[np.f
     """In 1/mm at 511 keV. The rule's two lines meet at its break, so the lower of them applies."""
     above_air = np.maximum(hounsfield + 1000, 0)
     a, b = (np.float32(np.interp(kvp, _KVP, table) / 10) for table in (_BONE_A, _BONE_B))
-    return np.minimum(above_air * np.float32(_WATER_PER_MM / 1000), above_air * a + b)
+    return np.minimum(above_air * np.float32(WATER_PER_MM / 1000), above_air * a + b)
 
 
 def checked_attenuation(volume: Volume, what: str, *, is_hardware: bool) -> Volume:
@@ -70,12 +69,12 @@ def checked_attenuation(volume: Volume, what: str, *, is_hardware: bool) -> Volu
         raise InputError(f"{what} is empty. Give the map that the scanner reconstructs with.")
     sample = values.reshape(-1)[:: 1 + 2 * (values.size // 4_000_000)]
     sample = sample[sample > 0] if sample.max() > 0 else values[values > 0]
-    above_air = min(float(np.percentile(sample, 99.5)), 2 * _WATER_PER_MM) / 10
+    above_air = min(float(np.percentile(sample, 99.5)), 2 * WATER_PER_MM) / 10
     median = float(np.median(sample[sample >= above_air]))
     least, most = _HARDWARE_PER_MM if is_hardware else _TISSUE_PER_MM
     if not least <= median <= most:
         raise InputError(
-            f"{what} has a median of {10 * median:.3g} /cm, where water has {10 * _WATER_PER_MM:g}. "
+            f"{what} has a median of {10 * median:.3g} /cm, where water has {10 * WATER_PER_MM:g}. "
             "It is not attenuation at 511 keV, or not in those units."
         )
     np.maximum(values, 0, out=values)

@@ -55,5 +55,9 @@ def radionuclide_named(name: str) -> Radionuclide | None:
 
 def radionuclide_of(radiopharmaceutical: Elements) -> Radionuclide | None:
     code = radiopharmaceutical.item("RadionuclideCodeSequence")
-    coded = (item for item in RADIONUCLIDES if code.text("CodeValue") in (item.snomed_ct, item.snomed_rt))
-    return next(coded, None) or radionuclide_named(code.text("CodeMeaning"))
+    return radionuclide_coded(code.text("CodeValue"), code.text("CodeMeaning"))
+
+
+def radionuclide_coded(value: str, meaning: str) -> Radionuclide | None:
+    coded = (item for item in RADIONUCLIDES if value in (item.snomed_ct, item.snomed_rt))
+    return next(coded, None) or radionuclide_named(meaning)

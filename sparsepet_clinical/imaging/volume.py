@@ -3,11 +3,14 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+WATER_PER_MM = 0.0096
+"""Its attenuation at 511 keV."""
 
 
 class Units(StrEnum):
@@ -35,6 +38,11 @@ class Volume:
     def spacing_mm(self) -> NDArray[np.float64]:
         """The voxel's size in the order of `values`: (slice, row, column)."""
         return np.linalg.norm(self.affine[:3, 2::-1], axis=0)
+
+
+def corner_voxels(shape: tuple[int, ...], margin: float = 0.0) -> NDArray[np.float64]:
+    """(8, 4): an array's corners as (column, row, slice, 1), `margin` voxels beyond their centres."""
+    return np.array(list(product(*((-margin, n - 1 + margin) for n in shape[::-1]), [1.0])))
 
 
 def median_by_mass(values: NDArray[np.float32]) -> float:

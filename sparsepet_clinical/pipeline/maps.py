@@ -15,7 +15,7 @@ from sparsepet_clinical.dicom.scan import scan
 from sparsepet_clinical.errors import InputError
 from sparsepet_clinical.imaging.nifti import is_nifti, read_nifti_in_patient
 from sparsepet_clinical.imaging.resample import covered, resample, translation
-from sparsepet_clinical.imaging.volume import Units, Volume
+from sparsepet_clinical.imaging.volume import Units, Volume, corner_voxels
 from sparsepet_clinical.pipeline.map_choice import one_for_each_place
 from sparsepet_clinical.pipeline.pairing import check_one_patient
 
@@ -81,7 +81,7 @@ def joined(pieces: Sequence[Volume]) -> Volume:
     if len(pieces) == 1:
         return pieces[0]
     to_first = np.linalg.inv(pieces[0].affine)
-    boxes = [_corners(piece) @ (to_first @ piece.affine)[:3].T for piece in pieces]
+    boxes = [corner_voxels(piece.values.shape) @ (to_first @ piece.affine)[:3].T for piece in pieces]
     spans = [(np.rint(box.min(axis=0)).astype(int), np.rint(box.max(axis=0)).astype(int) + 1) for box in boxes]
     origin = np.min([low for low, _ in spans], axis=0)
     size = np.max([high for _, high in spans], axis=0) - origin
@@ -93,15 +93,12 @@ def joined(pieces: Sequence[Volume]) -> Volume:
         part = Volume(values[box], pieces[0].affine @ translation(low), piece.units)
         slices, rows, columns = np.ogrid[tuple(map(slice, part.values.shape))]
         x, y, z, first = part.affine[2]
-        away_mm = np.abs(x * columns + y * rows + z * slices + first - piece.affine[2] @ _corners(piece).mean(axis=0))
+        middle_mm = (corner_voxels(piece.values.shape) @ piece.affine[2]).mean()
+        away_mm = np.abs(x * columns + y * rows + z * slices + first - middle_mm)
         wins = covered(piece, part) & (away_mm < nearest_mm[box])
         np.copyto(values[box], resample(piece, part).values, where=wins)
         np.copyto(nearest_mm[box], away_mm, where=wins)
     return Volume(values, pieces[0].affine @ translation(origin), pieces[0].units)
-
-
-def _corners(volume: Volume) -> np.ndarray:
-    return np.array(list(product(*((0, size - 1) for size in volume.values.shape[::-1]), [1])))
 
 
 def _coarsened(volume: Volume) -> Volume:

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sparsepet_clinical.imaging.volume import WATER_PER_MM
 from sparsepet_clinical.tomography.filters import gaussian_blur, regridded
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid, image_grid
 
 # Linear attenuation at 511 keV, per mm.
-SOFT_TISSUE, LUNG, BONE = 0.0096, 0.003, 0.0145
+SOFT_TISSUE, LUNG, BONE = WATER_PER_MM, 0.003, 0.0145
 _OVERSAMPLING = 1.5
 _LESION_GAP_MM = 15.0
 

@@ -9,7 +9,7 @@ from sparsepet_clinical.tomography.acquisition import Acquisition
 from sparsepet_clinical.tomography.crystal_pairs import fan_sums, ring_window
 from sparsepet_clinical.tomography.evenness import counts_are_even
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
-from sparsepet_clinical.tomography.layout import Layout
+from sparsepet_clinical.tomography.layout import Layout, parse_layout
 from sparsepet_clinical.tomography.regular_layouts import layout_from_empty_bins, name_of
 
 # With 8 counts on a typical crystal, one live crystal in 3,000 is silent by chance.
@@ -21,6 +21,13 @@ _ADVICE = "Set layout to full, to a pattern such as chessboard:1x1, or to a crys
 
 class TooFewCountsError(InputError):
     """Neither the counts nor the factors tell which crystals exist."""
+
+
+def layout_of(scan: Acquisition, setting: str = "auto") -> tuple[Layout, str]:
+    """The layout that the setting names, or else the recorded one, or else the counts'; and which it was."""
+    if setting.strip().lower() != "auto":
+        return parse_layout(setting, scan.geometry.scanner), "setting"
+    return (find_layout(scan), "data") if scan.layout is None else (scan.layout, "record")
 
 
 def find_layout(scan: Acquisition) -> Layout:

@@ -34,11 +34,17 @@ class ImageGrid:
         """The voxel centres along z, y and x."""
         return [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(self.shape, self.spacing_mm, strict=True)]
 
+    @property
+    def affine(self) -> NDArray[np.float64]:
+        """From (column, row, slice, 1) to the scanner's (x, y, z)."""
+        affine = np.diag([*self.spacing_mm[::-1], 1.0])
+        affine[:3, 3] = [axis[0] for axis in self.axes_mm[::-1]]
+        return affine
+
     def volume(self, image: NDArray[np.float32], units: Units, first_slice: int = 0) -> Volume:
         """An image of the slices from `first_slice` on, with its affine in the scanner's axes."""
-        z, y, x = self.axes_mm
-        affine = np.diag([*self.spacing_mm[::-1], 1.0])
-        affine[:3, 3] = x[0], y[0], z[first_slice]
+        affine = self.affine
+        affine[2, 3] = self.axes_mm[0][first_slice]
         return Volume(image, affine, units)
 
     def to_patient(

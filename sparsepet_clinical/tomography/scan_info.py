@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from sparsepet_clinical.errors import InputError
+
 
 class PatientPosition(StrEnum):
     """Head or feet first, supine or prone, in DICOM's terms."""
@@ -41,3 +43,9 @@ class ScanInfo:
     """The share of the frame's counts that were kept when it was thinned."""
     in_utc: bool = False
     """Whether `start` and `injection` are UTC instead, so that they cannot be compared with a local time."""
+
+    def position_or(self, setting: str | None) -> PatientPosition | None:
+        """The stated position, or else the user's. A wrong one would mirror the patient, so they must agree."""
+        if self.position and setting and self.position != setting:
+            raise InputError(f"The data gives the patient's position as {self.position}, but the setting is {setting}.")
+        return self.position or (PatientPosition(setting) if setting else None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sparsepet_clinical.dicom.radionuclides import RADIONUCLIDES, radionuclide_named
+from sparsepet_clinical.dicom.radionuclides import radionuclide_coded
 from sparsepet_clinical.raw.petsird.elements import ModuleType
 from sparsepet_clinical.raw.petsird.stream import Stream
 from sparsepet_clinical.tomography.scan_info import PatientPosition, ScanInfo
@@ -28,8 +28,7 @@ def scan_info(stream: Stream, exam: Any, types: list[ModuleType]) -> ScanInfo:
         return info
     given = exam.radiopharmaceuticals[0]
     code, dose_mbq = given.radionuclide_code_sequence, given.radionuclide_total_dose
-    coded = (each for each in RADIONUCLIDES if code.code_value in (each.snomed_ct, each.snomed_rt))
-    nuclide = next(coded, None) or radionuclide_named(code.code_meaning)
+    nuclide = radionuclide_coded(code.code_value, code.code_meaning)
     return replace(
         info,
         radionuclide=nuclide.name if nuclide else None,

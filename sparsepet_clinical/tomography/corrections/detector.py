@@ -1,6 +1,8 @@
 """From a scan's norm, singles and crystals' randoms to its factors and additive term."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -52,13 +54,17 @@ def with_detector_terms(scan: Acquisition, layout: Layout | None = None, *, over
         corrections.append("RAN")
 
     means = _measured_means(geometry, per_crystal, present)
-    for plane, n_pairs in enumerate(geometry.pairs_per_plane):
+
+    def fill(plane: int) -> None:
         efficiency, *randoms = means(plane)
         efficiency *= factors[plane]
-        np.multiply(efficiency, n_pairs * geometry.mashing, out=factors[plane])
+        np.multiply(efficiency, geometry.pairs_per_plane[plane] * geometry.mashing, out=factors[plane])
         if additive is not None:
             efficiency[efficiency == 0] = np.inf
             np.divide(randoms[0], efficiency, out=additive[plane])
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # Reading a scan must not load torch, as `parallel_map` would.
+        list(pool.map(fill, range(geometry.n_planes)))
     origin = TermsOrigin(present, sources, _sample(factors, additive))
     return replace(scan, factors=factors, additive=additive, corrections=tuple(corrections), terms_origin=origin)
 

@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.volume import Units, Volume, median_by_mass
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Units, Volume, corner_voxels, median_by_mass
 from sparsepet_clinical.tomography.grid import ImageGrid
 
 Image = NDArray[np.float32]
 
-WATER_PER_MM = 0.0096
 # Half of a patient's map, by mass, is denser than this. A metal part of a coil is far denser.
 _POSSIBLE_TYPICAL, _USUAL_TYPICAL, _MAX_HARDWARE_TYPICAL = (0.004, 0.015), (0.0085, 0.012), 0.06
 _DENSE_PER_MM = WATER_PER_MM / 2
@@ -69,7 +67,7 @@ def place(maps: tuple[Volume, ...], grid: ImageGrid, *, must_cover: bool = False
     cut_mm = beyond_mm[values > _DENSE_PER_MM]
     if must_cover and (cut_mm.max(initial=0) > _SHORTFALL_MM or not values.any()):
         bed_mm = np.ptp(grid.axes_mm[0])
-        z_mm = _corners(maps[0].affine, maps[0].values.shape)[2]
+        z_mm = corner_voxels(maps[0].values.shape, 0.5) @ maps[0].affine[2]
         raise InputError(
             f"The attenuation map does not cover this bed position: the bed runs from {-bed_mm / 2:.0f} to "
             f"{bed_mm / 2:.0f} mm along the scanner and the map from {z_mm.min():.0f} to {z_mm.max():.0f} mm"
@@ -83,24 +81,16 @@ def place(maps: tuple[Volume, ...], grid: ImageGrid, *, must_cover: bool = False
     return PlacedMaps(grid, values, total, in_view)
 
 
-def _corners(affine: NDArray[np.floating], shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """(xyz, 8): where `affine` takes the outer corners of an array."""
-    corners = np.array(list(product(*((-0.5, n - 0.5) for n in shape[::-1]), (1,))))
-    return np.asarray(affine @ corners.T)[:3]
-
-
 def _sampled(volume: Volume, grid: ImageGrid) -> tuple[Image, Image, NDArray[np.bool_]]:
     """The values, with the end slices repeated; each voxel's distance past those; and whether it is in view."""
-    to_mm = np.diag([*grid.spacing_mm[::-1], 1.0])
-    to_mm[:3, 3] = [axis[0] for axis in grid.axes_mm[::-1]]
-    to_index = np.linalg.solve(volume.affine, to_mm)
+    to_index = np.linalg.solve(volume.affine, grid.affine)
     matrix, offset = to_index[2::-1, 2::-1], to_index[2::-1, 3]
     shape, spacing_mm = np.array(volume.values.shape), volume.spacing_mm
     along = int(np.argmax(np.abs(volume.affine[2, 2::-1]) / spacing_mm))
 
     # A box as wide as the grid's voxels keeps thin things, such as a coil's shell, from falling between samples.
     widths = np.maximum(np.abs(matrix).max(axis=1), 1)
-    reach = _corners(to_index, grid.shape)[::-1]
+    reach = to_index[2::-1] @ corner_voxels(grid.shape, 0.5).T
     low = np.clip(np.floor(reach.min(axis=1) - widths), 0, shape - 1).astype(int)
     high = np.clip(np.ceil(reach.max(axis=1) + widths) + 1, low + 1, shape).astype(int)
     part = volume.values[tuple(map(slice, low, high))].clip(min=0).astype(np.float32, copy=False)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps
+from sparsepet_clinical.imaging.volume import WATER_PER_MM
+from sparsepet_clinical.tomography.corrections.maps import Image, PlacedMaps
 
 Mask = NDArray[np.bool_]
 

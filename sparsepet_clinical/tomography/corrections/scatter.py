@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 
 from sparsepet_clinical.errors import InputError
-from sparsepet_clinical.imaging.volume import Volume
+from sparsepet_clinical.imaging.volume import WATER_PER_MM, Volume
 from sparsepet_clinical.tomography.conventions import Sinogram
 from sparsepet_clinical.tomography.corrections.coarse import CoarseScan
 from sparsepet_clinical.tomography.corrections.edges import Edges, compare_edges
 from sparsepet_clinical.tomography.corrections.limits import SCALES
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image, PlacedMaps, place
+from sparsepet_clinical.tomography.corrections.maps import Image, PlacedMaps, place
 from sparsepet_clinical.tomography.corrections.outline import FAINT, LEAST_TRUNCATED, Outline, compare_outlines, widened
 from sparsepet_clinical.tomography.corrections.single_scatter import Scatter, ScatterModel
 from sparsepet_clinical.tomography.corrections.tails import TailFit, fit_tails

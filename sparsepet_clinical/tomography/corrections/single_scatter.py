@@ -12,8 +12,8 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from sparsepet_clinical.imaging.volume import FWHM_PER_SIGMA
-from sparsepet_clinical.tomography.corrections.maps import WATER_PER_MM, Image
+from sparsepet_clinical.imaging.volume import FWHM_PER_SIGMA, WATER_PER_MM
+from sparsepet_clinical.tomography.corrections.maps import Image
 from sparsepet_clinical.tomography.corrections.scatter_kernels import Array, pair_sums, ray_means
 from sparsepet_clinical.tomography.geometry import SinogramGeometry
 from sparsepet_clinical.tomography.grid import ImageGrid
