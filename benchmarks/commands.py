@@ -5,6 +5,7 @@ input is not in the page cache. No code was tuned to these simulated inputs. The
 Discovery MI, which the shipped model does not cover, so it is interpolated. API times are those of a later call.
 """
 
+import json
 import os
 import subprocess
 import tempfile
@@ -21,10 +22,12 @@ import typer
 
 from benchmarks.measure import COMMAND, Row, median_seconds, report, time_command
 from benchmarks.node_overhead import serving, through_node
+from benchmarks.raw_scans import mean_scan
 from sparsepet_clinical import api
 from sparsepet_clinical.demo.pacs import StandInPacs
 from sparsepet_clinical.demo.study import write_study
 from sparsepet_clinical.plugin import SeriesKind, no_progress
+from tests.support import commissioning
 
 _OUT = "OUT"
 _OTHER_SCANNER = api.Scanner(
@@ -121,6 +124,29 @@ def jobs(time: Timer, folder: Path) -> None:
     time("`process` it", "process", packed, "--out", _OUT, "--set", "restore=interpolate", cold=False)
 
 
+def vendors_data(time: Timer, folder: Path) -> None:
+    geometry, rng = api.GEOMETRIES["signa"], np.random.default_rng(77)
+    grid, layout = api.image_grid(geometry, 135, 4.0), api.parse_layout("chessboard:2x2", geometry.scanner)
+    body = api.body_phantom(replace(grid, n_slices=grid.n_slices + 40), rng)
+    scan = api.draw_counts(mean_scan(geometry, body, 3e8)[0], rng, layout)
+    assert scan.crystal_randoms is not None
+    info = commissioning.info_at()
+    raw = commissioning.write_raw(
+        folder / "signa", replace(scan, crystal_randoms=scan.crystal_randoms * layout.present, info=info)
+    )
+    api.write_stir_image(raw / "mu_map.hv", 10 * body.mu_per_mm, body.grid)
+    del scan
+    time("`process`, a Signa's own files with 2x2 squares, all corrections", "process", raw, "--out", _OUT, cold=False)
+    record = json.loads(next(time.out.glob("*/qa.json")).read_bytes())
+    assert record["details"]["network_ran"] and "scatter_fraction" in str(record["metrics"]), record["reasons"]
+
+    phantoms = folder / "phantoms"
+    commissioning.write_raw(phantoms / "uniform", commissioning.cylinder_scan()[0])
+    commissioning.write_asymmetric(phantoms / "other", commissioning.Site(), commissioning.info_at(30, bed_mm=150))
+    options = commissioning.as_options(commissioning.ASSAY | commissioning.DIMENSIONS | commissioning.WAIVER)
+    time("`calibrate`, a scanner of 10 rings", "calibrate", phantoms, "--out", _OUT, *options, cold=False)
+
+
 def life_cycle(time: Timer, folder: Path) -> None:
     once = partial(time, cold=False)
     once("`simulate sparse-sinogram`", "simulate", "sparse-sinogram", "--out", _OUT, "--set", "seed=77")
@@ -133,7 +159,7 @@ def life_cycle(time: Timer, folder: Path) -> None:
 
 
 def main(parts: list[str] | None = None) -> None:
-    for part in (small_commands, images, jobs, life_cycle):
+    for part in (small_commands, images, jobs, vendors_data, life_cycle):
         if not parts or part.__name__ in parts:
             with tempfile.TemporaryDirectory() as folder:
                 part(Timer(Path(folder)), Path(folder))
