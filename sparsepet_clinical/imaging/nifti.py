@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import shutil
 import tempfile
 import zlib
 from itertools import product
@@ -72,18 +71,10 @@ def write_nifti(volume: Volume, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-            sitk.WriteImage(image, written := Path(folder, "image.nii"))
-            (_gzipped(written) if path.suffix == ".gz" else written).replace(path)
+            sitk.WriteImage(image, Path(folder, path.name))
+            Path(folder, path.name).replace(path)
     except (OSError, RuntimeError) as error:
         raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', 'the write failed')}.") from None
-
-
-def _gzipped(path: Path) -> Path:
-    """At the fastest level, which ITK does not offer. It takes about half the time, for a tenth more bytes."""
-    target = path.with_name(f"{path.name}.gz")
-    with path.open("rb") as source, gzip.GzipFile(target, "wb", compresslevel=1, mtime=0) as file:
-        shutil.copyfileobj(source, file)
-    return target
 
 
 def _read(path: Path) -> sitk.Image:
