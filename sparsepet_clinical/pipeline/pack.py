@@ -9,7 +9,7 @@ from pathlib import Path
 from pydicom import Dataset
 
 from sparsepet_clinical.dicom.beds import chained_beds, in_order, missing_beds
-from sparsepet_clinical.dicom.header import SeriesHeader, SeriesKind
+from sparsepet_clinical.dicom.header import MAP_KINDS, SeriesHeader, SeriesKind
 from sparsepet_clinical.dicom.raw_contents import RawContents
 from sparsepet_clinical.dicom.raw_pack import write_container
 from sparsepet_clinical.dicom.scan import Found
@@ -27,7 +27,6 @@ from sparsepet_clinical.raw.raw_set import open_raw_set
 from sparsepet_clinical.raw.series import contents_of
 from sparsepet_clinical.staging import scratch_folder, sync
 
-_MAPS = (SeriesKind.ATTENUATION_MAP, SeriesKind.HARDWARE_MAP, SeriesKind.CT)
 _SAME_START_S = 2
 
 
@@ -50,7 +49,7 @@ def pack(
 
 
 def maps_beside(beds: Sequence[SeriesHeader], found: Found) -> list[SeriesHeader]:
-    maps = [one for one in found.series if one.kind in _MAPS and SeriesKind.ATTENUATION_MAP in beds[0].needs]
+    maps = [one for one in found.series if one.kind in MAP_KINDS and SeriesKind.ATTENUATION_MAP in beds[0].needs]
     if problem := next((one.problem for one in maps if one.problem), None):
         raise InputError(f"The attenuation map beside the scan cannot be used: {problem}")
     return maps
