@@ -1,4 +1,4 @@
-"""Every command
+"""The commands
 
 Each is a new process, timed from its start to its exit. The cold run has an empty cache of compiled kernels, and its
 input is not in the page cache. No code was tuned to these simulated inputs. The 15 cm scanner is shaped like a
